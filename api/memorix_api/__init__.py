@@ -1,0 +1,1 @@
+"""The ways in: REST, GraphQL, MCP and the explorer."""

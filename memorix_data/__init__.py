@@ -1,0 +1,1 @@
+"""Everything the Memorix data service does, with no HTTP. Internal: use `memorix_client` instead."""

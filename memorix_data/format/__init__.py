@@ -1,0 +1,1 @@
+"""The record envelope, its profiles, and the JSON that can be stored."""

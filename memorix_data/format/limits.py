@@ -1,0 +1,35 @@
+"""The size limits of requests and records."""
+
+from enum import Enum
+
+from memorix_data.errors import Code, MemorixError
+
+MIB = 1024 * 1024
+
+
+class Limit(Enum):
+    BODY = "body", 32 * MIB, "bytes"
+    RECORD = "record", 4 * MIB, "bytes"
+    STORED_RECORD = "stored record (as BSON, with its markdown)", 15 * MIB, "bytes"
+    PACK = "pack", 4 * MIB, "bytes"
+    NESTING = "nesting", 64, "levels"
+    RECORD_ID = "record id", 1024, "bytes"
+    VARIANT = "variant", 256, "bytes"
+    BATCH = "batch", 1000, "items"
+    ATOMIC_BATCH = "atomic batch", 32 * MIB, "bytes of rows"
+    LAND = "land", 10_000, "payloads"
+    PAGE = "page", 32 * MIB, "bytes"
+
+    def __init__(self, label: str, most: int, unit: str) -> None:
+        self.label = label
+        self.most = most
+        self.unit = unit
+
+    def exceeded(self, at: str = "") -> MemorixError:
+        return MemorixError.at(
+            Code.LIMIT_EXCEEDED, at, f"the {self.label} limit is {self.most:,} {self.unit}"
+        )
+
+    def check(self, amount: int, at: str = "") -> None:
+        if amount > self.most:
+            raise self.exceeded(at)

@@ -1,0 +1,1 @@
+"""The query languages, parsed without a catalog."""

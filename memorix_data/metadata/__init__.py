@@ -1,0 +1,1 @@
+"""Packs: their validation, and their merge into a catalog."""

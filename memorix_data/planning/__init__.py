@@ -1,0 +1,1 @@
+"""A query and a catalog make one logical plan."""

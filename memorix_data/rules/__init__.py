@@ -1,0 +1,1 @@
+"""What a command may do and a caller may see."""

@@ -1,0 +1,43 @@
+"""JSON to BSON and back, exactly."""
+
+from typing import Any
+
+import bson
+from bson.codec_options import CodecOptions, TypeDecoder, TypeRegistry
+from bson.int64 import Int64
+from bson.raw_bson import RawBSONDocument
+
+from memorix_data.format.values import JsonObject
+
+
+class _PlainInt(TypeDecoder):
+    """jsonschema-rs and orjson refuse the driver's subclass of int."""
+
+    bson_type = Int64
+
+    def transform_bson(self, value: Any) -> int:
+        return int(value)
+
+
+_OPTIONS: CodecOptions[JsonObject] = CodecOptions(type_registry=TypeRegistry([_PlainInt()]))
+
+
+def encode(document: JsonObject) -> RawBSONDocument:
+    """Encode once; the result can be stored, or embedded in other documents, at the cost of a copy."""
+    return RawBSONDocument(bson.encode(document))
+
+
+def decode(document: RawBSONDocument) -> JsonObject:
+    raw = bytes(document.raw)
+    if b"$ref\0" in raw:
+        # The driver would turn {"$ref", "$id"} into a DBRef, which loses keys and their order.
+        return {key: _by_hand(value) for key, value in document.items()}
+    return bson.decode(raw, _OPTIONS)
+
+
+def _by_hand(value: Any) -> Any:
+    if isinstance(value, RawBSONDocument):
+        return decode(value)
+    if isinstance(value, list):
+        return [_by_hand(element) for element in value]
+    return int(value) if isinstance(value, Int64) else value

@@ -1,0 +1,161 @@
+"""The one module that imports motor, with the calls whose form differs in PyMongo's own async client."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeAlias
+
+# Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
+# queries or waiting change feeds hold up every other request.
+os.environ.setdefault("MOTOR_MAX_WORKERS", "64")
+
+from bson.raw_bson import RawBSONDocument
+from motor.motor_asyncio import (
+    AsyncIOMotorChangeStream,
+    AsyncIOMotorClient,
+    AsyncIOMotorClientSession,
+    AsyncIOMotorCollection,
+    AsyncIOMotorDatabase,
+)
+from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.values import JsonObject
+from memorix_data.storage.codec import decode
+
+Client: TypeAlias = AsyncIOMotorClient[Any]
+Database: TypeAlias = AsyncIOMotorDatabase[Any]
+Collection: TypeAlias = AsyncIOMotorCollection[Any]
+Session: TypeAlias = AsyncIOMotorClientSession
+ChangeStream: TypeAlias = AsyncIOMotorChangeStream[Any]
+Filter: TypeAlias = Mapping[str, Any]
+
+READ_SECONDS = 10
+"""MongoDB stops a read after this long."""
+PATIENCE_SECONDS = 13
+"""A caller hears of an unreachable database after this long at most."""
+
+_WHOLE_BATCH = 100_000
+_OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
+# Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
+_PASSING = {
+    6,
+    7,
+    24,
+    64,
+    89,
+    91,
+    133,
+    134,
+    175,
+    189,
+    202,
+    246,
+    262,
+    9001,
+    10107,
+    11600,
+    11602,
+    13388,
+    13435,
+    13436,
+}
+
+
+def connect(url: str) -> Client:
+    """A client whose writes are on a majority and journaled, and whose reads see only such writes."""
+    return AsyncIOMotorClient(
+        url,
+        appname="memorix-data",
+        document_class=RawBSONDocument,
+        w="majority",
+        journal=True,
+        readConcernLevel="majority",
+        readPreference="primary",
+        serverSelectionTimeoutMS=5000,
+        connectTimeoutMS=5000,
+        socketTimeoutMS=30_000,
+    )
+
+
+async def close(client: Client) -> None:
+    await asyncio.to_thread(client.close)
+
+
+@asynccontextmanager
+async def session_of(client: Client, *, snapshot: bool = False) -> AsyncIterator[Session]:
+    async with await client.start_session(causal_consistency=False, snapshot=snapshot) as session:
+        yield session
+
+
+def watch(client: Client, pipeline: Sequence[Filter], **options: Any) -> ChangeStream:
+    return client.watch(list(pipeline), **options)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database is out of reach, as opposed to refusing this one request."""
+    if isinstance(error, ConnectionFailure | TimeoutError):
+        return True
+    return isinstance(error, OperationFailure) and error.code in _PASSING
+
+
+def unavailable() -> MemorixError:
+    return MemorixError(Code.STORAGE_UNAVAILABLE, "The database is out of reach.")
+
+
+def too_expensive(limit: str = f"time limit of {READ_SECONDS} s") -> MemorixError:
+    return MemorixError(Code.QUERY_TOO_EXPENSIVE, f"The read passed its {limit}.")
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Turn the driver's errors into the service's. Any other failure is a bug, and stays one."""
+    try:
+        yield
+    except ExecutionTimeout as error:
+        raise too_expensive() from error
+    except (PyMongoError, TimeoutError) as error:
+        if is_outage(error):
+            raise unavailable() from error
+        if isinstance(error, OperationFailure) and error.code in _OUT_OF_MEMORY:
+            raise too_expensive("memory limit") from error
+        raise
+
+
+@asynccontextmanager
+async def patiently() -> AsyncIterator[None]:
+    """Run database calls with their errors translated, and give up on a database that does not answer."""
+    with translated():
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            yield
+
+
+async def find(collection: Collection, where: Filter, **options: Any) -> list[JsonObject]:
+    """Every match, decoded. The caller bounds their number. In a session, errors stay the driver's."""
+    cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
+    return await _drain(cursor, options.get("session"))
+
+
+async def aggregate(collection: Collection, pipeline: Sequence[Filter], **options: Any) -> list[JsonObject]:
+    """The pipeline's whole result, decoded. The caller bounds its size."""
+    cursor = collection.aggregate(pipeline, batchSize=_WHOLE_BATCH, maxTimeMS=READ_SECONDS * 1000, **options)
+    return await _drain(cursor, options.get("session"))
+
+
+async def _drain(cursor: Any, session: Session | None) -> list[JsonObject]:
+    if session is not None:  # a transaction needs the driver's error labels to know what it may retry
+        return [decode(document) for document in await cursor.to_list(None)]
+    async with patiently():
+        return [decode(document) for document in await cursor.to_list(None)]
+
+
+async def stream(collection: Collection, where: Filter, **options: Any) -> AsyncIterator[JsonObject]:
+    """Every match, decoded a batch at a time, with no time limit."""
+    cursor = collection.find(where, **options)
+    try:
+        with translated():
+            async for document in cursor:
+                yield decode(document)
+    finally:
+        await cursor.close()

@@ -1,0 +1,106 @@
+"""Which database and collection holds what, and under which key."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from memorix_data.format.address import CATEGORIES, Address
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.storage.driver import Client, Collection
+
+SYSTEM_DATABASE = "memorix-system"
+OPERATIONAL = "operational"
+NUL = "\0"
+
+
+def database_name(org: str, category: str) -> str:
+    return f"{org.replace('.', '~')}-memorix-{category}"
+
+
+def database_names(org: str) -> list[str]:
+    return [database_name(org, category) for category in (*CATEGORIES, OPERATIONAL)]
+
+
+def collection_name(content_type: ContentType) -> str:
+    return f"{content_type.object_type}-{content_type.id}"
+
+
+def row_key(record_id: str, variant: str) -> str:
+    """NUL sorts first, so the order of keys is the order of record ids, then of variants."""
+    return f"{record_id}\0{variant}"
+
+
+def split_row_key(key: str) -> tuple[str, str]:
+    record_id, _, variant = key.partition(NUL)
+    return record_id, variant
+
+
+def address_key(address: Address) -> str:
+    """Starts the keys of a row's revisions and vectors, and names the row in the ledger and in edges."""
+    return NUL.join(address)
+
+
+def revision_key(address: Address, revision: int) -> str:
+    return f"{address_key(address)}\0{revision:012d}"
+
+
+def directory_key(address: Address) -> str:
+    return NUL.join((address.record_id, address.object_type, address.content_type, address.variant))
+
+
+def under(*parts: str) -> JsonObject:
+    """The condition that matches the keys that begin with these whole parts."""
+    prefix = NUL.join(parts)
+    return {"$gte": prefix + "\0", "$lt": prefix + "\1"}
+
+
+@lru_cache(maxsize=4096)  # building a collection handle costs about as much as validating a record
+def _collection(client: Client, _identity: int, database: str, name: str) -> Collection:
+    # Clients of one deployment compare equal, even when one is closed: `_identity` tells them apart.
+    return client[database][name]
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """One org's collections."""
+
+    client: Client
+    org: str
+
+    def collection(self, category: str, name: str) -> Collection:
+        return _collection(self.client, id(self.client), database_name(self.org, category), name)
+
+    def rows(self, content_type: ContentType) -> Collection:
+        return self.collection(content_type.category, collection_name(content_type))
+
+    def revisions(self, category: str) -> Collection:
+        return self.collection(category, "revisions")
+
+    def edges(self, category: str) -> Collection:
+        return self.collection(category, "relationships")
+
+    def ledger(self, category: str) -> Collection:
+        return self.collection(category, "deletions")
+
+    def vectors(self, category: str) -> Collection:
+        return self.collection(category, "vectors")
+
+    @property
+    def directory(self) -> Collection:
+        return self.collection(OPERATIONAL, "record-directory")
+
+    @property
+    def packs(self) -> Collection:
+        return self.collection(OPERATIONAL, "packs")
+
+    @property
+    def pack_history(self) -> Collection:
+        return self.collection(OPERATIONAL, "pack-history")
+
+    @property
+    def routes(self) -> Collection:
+        return self.collection(OPERATIONAL, "routes")
+
+    @property
+    def fences(self) -> Collection:
+        return self.collection(OPERATIONAL, "fences")
