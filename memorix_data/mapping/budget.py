@@ -1,0 +1,52 @@
+"""What one mapping may be, and what one run of it may spend."""
+
+import json
+
+from memorix_data.format.limits import MIB
+from memorix_data.format.values import Json
+
+MOST_DEPTH = 32
+MOST_NODES = 512
+MOST_ITEMS = 10_000
+MOST_STEPS = 250_000
+MOST_CHARACTERS = 32 * MIB
+
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+
+
+class EvaluationError(Exception):
+    """An expression cannot yield a value for this input."""
+
+
+class Budget:
+    """The allowance of one run. Expressions pay before they build, so a refused run stays small."""
+
+    __slots__ = ("_characters", "_steps")
+
+    def __init__(self) -> None:
+        self._steps = MOST_STEPS
+        self._characters = MOST_CHARACTERS
+
+    def spend_steps(self, steps: int) -> None:
+        self._steps -= steps
+        if self._steps < 0:
+            raise EvaluationError(f"the mapping takes more than {MOST_STEPS:,} steps on one input")
+
+    def spend_characters(self, characters: int) -> None:
+        self._characters -= characters
+        if self._characters < 0:
+            raise EvaluationError(
+                f"the mapping handles more than {MOST_CHARACTERS:,} characters on one input"
+            )
+
+
+def size_of(value: Json) -> int:
+    """The characters in a text, an array or an object. Other values are too small to count."""
+    if isinstance(value, str):
+        return len(value)
+    return len(_encode(value)) if isinstance(value, dict | list) else 0
+
+
+def check_item_count(count: int) -> None:
+    if count > MOST_ITEMS:
+        raise EvaluationError(f"the array has {count:,} items, and the limit is {MOST_ITEMS:,}")
