@@ -1,6 +1,7 @@
 """Configuration. Each setting is also the environment variable `MEMORIX_<NAME>`."""
 
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr
@@ -18,5 +19,6 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("memorix"))
     mongod: Path | None = None
     admin_key: SecretStr | None = None
+    log_level: Literal["info", "warning", "error"] = "info"
     queue_size: int = Field(default=10_000, ge=1)
     """The commands that one org may have waiting in one worker."""
