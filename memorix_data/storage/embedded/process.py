@@ -1,0 +1,100 @@
+"""Starting and ending the mongod process."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from memorix_data.errors import StartupError
+from memorix_data.storage.embedded.folder import LOOPBACK, Folder
+
+REPLICA_SET = "memorix"
+_STOP_SECONDS = 60
+_LOG_BYTES = 16 * 2**20
+
+
+def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
+    raise_file_limit()
+    if folder.log.exists() and folder.log.stat().st_size > _LOG_BYTES:
+        folder.log.replace(folder.log.with_suffix(".log.1"))
+    options = [
+        _mark(folder),
+        f"--bind_ip={LOOPBACK}",
+        f"--port={port}",
+        f"--replSet={REPLICA_SET}",
+        f"--keyFile={folder.key_file}",
+        "--oplogSize=1024",  # MB; the default is a twentieth of the disk
+        "--quiet",
+        "--slowOpSampleRate=0",  # the log of slow operations would quote records
+        "--setParameter=enableLocalhostAuthBypass=false",
+        "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",  # there is no other node to wait for
+        *([] if sys.platform == "win32" else ["--nounixsocket"]),
+    ]
+    with folder.log.open("ab") as log:
+        # In a session of its own, so that Ctrl+C cannot stop it before the queued writes are in.
+        return subprocess.Popen(
+            [mongod, *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        process.wait(_STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def stop_orphan(folder: Folder) -> None:
+    """End the mongod that a killed service left on this folder. The caller holds the folder's lock."""
+    try:
+        orphan = psutil.Process(int((folder.database / "mongod.lock").read_bytes()))
+        if _mark(folder) not in orphan.cmdline():  # the pid has passed to another program
+            return
+        orphan.terminate()
+    except (OSError, ValueError, psutil.Error):
+        return
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(_STOP_SECONDS * 10):
+            # In a container whose first process reaps nothing, it stays a zombie.
+            if orphan.status() == psutil.STATUS_ZOMBIE and orphan.num_threads() <= 1:
+                return
+            with suppress(psutil.TimeoutExpired):
+                orphan.wait(0.1)
+                return
+        orphan.kill()
+
+
+def failure(process: subprocess.Popen[bytes], folder: Folder) -> StartupError:
+    """Why mongod has exited, from the last error in its log."""
+    reason = f"exit code {process.returncode}"
+    for line in folder.log.read_bytes().splitlines():
+        with suppress(ValueError, KeyError, TypeError):
+            entry = json.loads(line)
+            if entry["msg"] == "MongoDB starting":
+                reason = f"exit code {process.returncode}"
+            elif entry["s"] in "EF":
+                reason = entry["msg"]
+    return StartupError(f"The embedded MongoDB stopped as it started ({reason}): see {folder.log}.")
+
+
+def raise_file_limit() -> None:
+    """mongod, which inherits the limit, needs five open files a collection and aborts when it runs out."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (hard, 64_000, 10_240):  # macOS refuses its own hard limit
+        if wanted >= soft:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return
+
+
+def _mark(folder: Folder) -> str:
+    return f"--dbpath={folder.database}"
