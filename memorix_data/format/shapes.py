@@ -56,7 +56,7 @@ def explain(fault: ErrorDetails, known_keys: Iterable[str] = ()) -> str:
             return "this key is required"
         case "extra_forbidden":
             return "unknown field" + suggestion(str(fault["loc"][-1]), known_keys)
-        case "dict_type" | "model_type" | "model_attributes_type":
+        case "dict_type" | "model_type" | "model_attributes_type" | "is_instance_of":
             return "expected an object"
         case "list_type":
             return "expected an array"

@@ -1,0 +1,54 @@
+"""A record's `data` as markdown."""
+
+import json
+import re
+
+from memorix_data.format.values import Json, JsonObject
+
+# Indentation is paid on every line, so deeper values go on one line and the output stays linear.
+_DEEPEST_INDENT = "  " * 5
+
+# An underscore between letters or digits is never emphasis; the other characters can be markup anywhere.
+_MARKUP = re.compile(r"[\\`*\[\]<>&~|\x00-\x1f_](?<![^\W_]_(?=[^\W_]))")
+# What could open a heading, a list or a rule, where text starts a list item.
+_BLOCK_START = re.compile(r"[0-9]{1,9}(?=[.)](?: |$))|(?=[#+=-])")
+
+
+def render_markdown(data: JsonObject) -> str:
+    """A nested list that shows every key and value as text under CommonMark. Never empty."""
+    lines: list[str] = []
+    _add_items(data, "", lines)
+    return "\n".join(lines) or "*(empty)*"
+
+
+def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]) -> None:
+    is_object = isinstance(container, dict)
+    for key, value in container.items() if isinstance(container, dict) else enumerate(container, start=1):
+        label = f"**{_text(str(key))}**: " if is_object else ""
+        if isinstance(value, str):
+            lines.append(f"{indent}- {label}{_text(value) if label else _leading_text(value)}")
+        elif not isinstance(value, dict | list):
+            lines.append(f"{indent}- {label}{_scalar(value)}")
+        elif value and indent != _DEEPEST_INDENT:
+            lines.append(f"{indent}- {label[:-1] or f'*{key}*'}")
+            _add_items(value, indent + "  ", lines)
+        else:
+            lines.append(f"{indent}- {label}{_text(json.dumps(value, ensure_ascii=False))}")
+
+
+def _scalar(value: float | bool | None) -> str:
+    return "null" if value is None else str(value).lower()
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(_escape, text).strip() or '""'
+
+
+def _escape(markup: re.Match[str]) -> str:
+    return "\\" + markup[0] if markup[0] > " " else " "
+
+
+def _leading_text(text: str) -> str:
+    escaped = _text(text)
+    start = _BLOCK_START.match(escaped)
+    return f"{start[0]}\\{escaped[start.end() :]}" if start else escaped
