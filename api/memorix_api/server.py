@@ -1,0 +1,107 @@
+"""The first process. It holds the port, the embedded MongoDB and the workers, and serves nothing itself."""
+
+import errno
+import ipaddress
+import os
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack
+from typing import Any, NoReturn
+
+from pydantic import SecretStr, ValidationError
+from pydantic_settings import SettingsError
+
+from memorix_api import observability
+from memorix_api.workers import Workers
+from memorix_data.errors import StartupError
+from memorix_data.settings import Settings
+from memorix_data.storage.deployment import check_deployment
+from memorix_data.storage.embedded import embedded_mongodb
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def main(**options: Any) -> int:
+    """Serve until told to stop, and return the exit status. An option that is not None beats its variable."""
+    for number in _STOP_SIGNALS:
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            signal.signal(number, _stop)
+    try:
+        serve(_settings({name: value for name, value in options.items() if value is not None}))
+    except StartupError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 0
+
+
+def serve(settings: Settings) -> NoReturn:
+    """Ends only by an exception. The workers then finish their queued writes, and mongod stops last."""
+    observability.configure(settings)
+    with ExitStack() as running:
+        # The port comes first, so that nobody waits for a download to hear that it is taken.
+        listener = running.enter_context(_listen(settings))
+        if settings.mongo_url is None:
+            url = running.enter_context(embedded_mongodb(settings.data_dir, settings.mongod))
+            settings = settings.model_copy(update={"mongo_url": SecretStr(url)})
+        else:
+            check_deployment(settings.mongo_url.get_secret_value())
+        metrics = running.enter_context(tempfile.TemporaryDirectory(prefix="memorix-metrics-"))
+        os.environ[observability.METRICS_FOLDER_VARIABLE] = metrics
+        workers = Workers(settings, listener)
+        running.callback(workers.stop)
+        workers.start()
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        print(f"Memorix is ready at http://{host}:{settings.port} (API reference at /docs)", flush=True)
+        workers.supervise()
+
+
+def _stop(*_: object) -> NoReturn:
+    """Unwind once. A second signal must not cut the shutdown short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**options)
+    except ValidationError as error:
+        faults = (f"{_spelled(fault['loc'], options)}: {fault['msg']}" for fault in error.errors())
+        raise StartupError(f"Invalid setting {'; '.join(faults)}.") from None
+    except SettingsError as error:
+        raise StartupError(f"Invalid setting: {error}.") from None
+
+
+def _spelled(place: tuple[int | str, ...], options: dict[str, Any]) -> str:
+    name = str(place[0]) if place else "*"
+    return f"--{name.replace('_', '-')}" if name in options else f"MEMORIX_{name.upper()}"
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.host, settings.port
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise StartupError(f"The host {host!r} has no address: pass another --host.") from None
+    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    if settings.admin_key is None and not ipaddress.ip_address(address[0]).is_loopback:
+        raise StartupError(
+            f"With no keys the service listens on loopback only: to listen on {host}, turn keys on by "
+            "setting MEMORIX_ADMIN_KEY to a long random secret."
+        )
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise StartupError(
+                f"Port {port} on {host} is in use: stop what listens there, or pass another --port."
+            ) from None
+        cause = os.strerror(error.errno or 0)
+        raise StartupError(
+            f"The service cannot listen on {host}:{port} ({cause}): pass another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
