@@ -18,6 +18,8 @@ class Limit(Enum):
     BATCH = "batch", 1000, "items"
     ATOMIC_BATCH = "atomic batch", 32 * MIB, "bytes of rows"
     LAND = "land", 10_000, "payloads"
+    DISCOVERED = "discovery", 10_000, "values in one record"
+    CONTENT_TYPES = "catalog", 1000, "content types in one org"
     PAGE = "page", 32 * MIB, "bytes"
 
     def __init__(self, label: str, most: int, unit: str) -> None:

@@ -1,0 +1,98 @@
+"""The checks that a content type puts on a write. `writing.py` runs them, in the order given here."""
+
+from dataclasses import dataclass
+
+from memorix_data.errors import Code, Issue, MemorixError, RevisionConflict, pointer
+from memorix_data.format.address import Address
+from memorix_data.format.envelope import validate_record
+from memorix_data.format.paths import field_at
+from memorix_data.format.profiles import Profile
+from memorix_data.format.values import MISSING, Json, JsonObject, is_number, same
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.commands import Slot
+from memorix_data.rules.requests import Options
+from memorix_data.rules.visibility import shown, writer_of
+
+_MOST_ISSUES = 100
+
+
+@dataclass(slots=True)
+class Author:
+    """Who makes a change, on what conditions, and by which way in."""
+
+    caller: str
+    options: Options
+    ingress: str
+
+
+def descriptor_of(content_type: ContentType) -> Profile:
+    if content_type.profile is None:
+        message = f"{content_type.object_type}/{content_type.id} has no descriptor in the installed packs."
+        raise MemorixError(Code.METADATA_DESCRIPTOR_MISSING, message)
+    return content_type.profile
+
+
+def check_envelope(content_type: ContentType, record: JsonObject) -> None:
+    if issues := validate_record(record, descriptor_of(content_type)).issues:
+        raise MemorixError.of(Code.RECORD_INVALID, issues)
+
+
+def check_access(
+    content_type: ContentType, address: Address, slot: Slot, author: Author, claim: Json
+) -> None:
+    """Writer, owner and revision. `claim` is the `_metadata` that the request itself sent."""
+    writer, options = content_type.writer, author.options
+    if writer is not None:
+        allowed = writer if isinstance(writer, str) else writer.get(address.variant, author.caller)
+        if allowed != author.caller:
+            message = f"Only {allowed!r} may write {address}; the caller is {author.caller!r}."
+            raise MemorixError(Code.WRITER_NOT_OWNER, message)
+    expected = options.expected_revision
+    if content_type.owned and slot.row and not (options.take_over and expected is not None):
+        # The row is read as the caller sees it, so that a refusal tells nothing of private metadata.
+        owner = _owner(shown(slot.row, author.caller).get("_metadata"), writer_of(slot.row))
+        claimant = options.step_id or _owner(claim, author.caller)
+        if not same(owner, claimant):
+            raise MemorixError(
+                Code.ADDRESS_OWNED, f"{address} is owned by {owner!r:.200}, not {claimant!r:.200}."
+            )
+    if expected is not None and expected != slot.revision:
+        current = slot.revision if slot.live else 0
+        if expected != current:
+            raise RevisionConflict(expected, current)
+
+
+def _owner(metadata: Json, caller: str | None) -> Json:
+    return (isinstance(metadata, dict) and (metadata.get("stepId") or metadata.get("writtenBy"))) or caller
+
+
+def check_content(content_type: ContentType, variant: str, record: JsonObject) -> None:
+    """Enums, then the variant's schema."""
+    issues: list[Issue] = []
+    for declared in content_type.fields:
+        if declared.enum is not None:
+            value = field_at(record, declared.path)
+            if type(value) is not str or value not in declared.enum:
+                issues += enum_issues(value, declared.enum, pointer(*declared.path))
+    if issues:
+        raise MemorixError.of(Code.WRITE_ENUM_INVALID, issues[:_MOST_ISSUES])
+    schema = content_type.schemas.get(variant)
+    if schema and (issues := schema(record["data"])):
+        raise MemorixError.of(Code.CONTENT_INVALID, issues)
+
+
+def enum_issues(value: Json, allowed: tuple[Json, ...], at: str) -> list[Issue]:
+    places = (
+        ((f"{at}/{n}", each) for n, each in enumerate(value)) if isinstance(value, list) else [(at, value)]
+    )
+    issues = []
+    for place, each in places:
+        listed = any(
+            same(each, one) or (is_number(each) and is_number(one) and each == one) for one in allowed
+        )
+        if not listed and each is not None and each is not MISSING:
+            message = f"{each!r:.100} is not one of {', '.join(map(repr, allowed)):.500}"
+            issues.append(Issue(place, Code.WRITE_ENUM_INVALID.name, message))
+            if len(issues) == _MOST_ISSUES:
+                break
+    return issues

@@ -1,0 +1,133 @@
+"""The frame of every mutation: a command declares what it reads, then decides against that state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import ClassVar, Literal
+
+from memorix_data.errors import Code, Issue, MemorixError
+from memorix_data.format.address import Address
+from memorix_data.format.times import Instant
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.effects import Effect, Link
+from memorix_data.rules.visibility import is_deleted
+
+Status = Literal["created", "updated", "unchanged", "deleted"]
+
+
+@dataclass(slots=True)
+class Outcome:
+    status: Status
+    summary: JsonObject
+    """What a batch reports beside the status."""
+    row: JsonObject | None = None
+    warnings: Iterable[Issue] = ()
+
+
+@dataclass(slots=True)
+class Slot:
+    """What is known of one address."""
+
+    row: JsonObject | None = None
+    """The stored row, even if logically deleted."""
+    revision: int = 0
+    """The last revision that the address took, a delete's included."""
+    deleted_at: Instant | None = None
+    """When its deletion became valid, while it is deleted."""
+    earlier: JsonObject | None = None
+    """The row that a restore asks for, if it is still kept."""
+
+    @property
+    def live(self) -> JsonObject | None:
+        return None if self.row is None or is_deleted(self.row) else self.row
+
+
+@dataclass(slots=True)
+class State:
+    """What one round of commands reads, and the effects that it has decided on so far."""
+
+    now: Instant
+    slots: dict[Address, Slot] = field(default_factory=dict)
+    directory: dict[str, dict[Address, bool]] = field(default_factory=dict)
+    """By record id: the addresses that have a row, and whether it is live."""
+    links: dict[str, Link] = field(default_factory=dict)
+    """The last version of each link, by relationship id."""
+    effects: list[Effect] = field(default_factory=list)
+
+
+class Lane(Enum):
+    """Commands of different lanes read different things, so one subject meets one lane in a round."""
+
+    WRITE = auto()
+    DELETE = auto()
+    RESTORE = auto()
+    LINK = auto()
+    ATTACH = auto()
+    """Stores something beside a row, and leaves the row as it is."""
+
+
+class Command(ABC):
+    __slots__ = ()
+    lane: ClassVar[Lane]
+
+    @property
+    @abstractmethod
+    def record_ids(self) -> tuple[str, ...]:
+        """The subjects that it reads or changes."""
+
+    @abstractmethod
+    def decide(self, state: State) -> Outcome:
+        """Add this command's effects to `state`, or raise and leave it untouched."""
+
+
+@dataclass(slots=True)
+class RowCommand(Command):
+    """A command that reads the slot of one address."""
+
+    content_type: ContentType
+    address: Address
+
+    @property
+    def record_ids(self) -> tuple[str, ...]:
+        return (self.address.record_id,)
+
+    def outcome(self, status: Status, slot: Slot, **more: object) -> Outcome:
+        address = self.address
+        summary = {
+            "recordId": address.record_id,
+            "variant": address.variant,
+            "revision": slot.revision,
+            **more,
+        }
+        return Outcome(status, summary, slot.live)
+
+
+def not_found(address: Address, revision: int | None = None) -> MemorixError:
+    what = "record" if revision is None else f"revision {revision} of"
+    return MemorixError(Code.RECORD_NOT_FOUND, f"There is no {what} {address}.")
+
+
+def rounds(commands: Iterable[Command]) -> Iterator[list[Command]]:
+    """Cut commands, in order, into runs that can each be read at once, decided in memory and stored at once.
+
+    Writes and links keep `State` current, so they may repeat. Any other command that follows one on its
+    subject or address has to read what that one stored, and starts a new round.
+    """
+    current: list[Command] = []
+    lanes: dict[str, Lane] = {}
+    taken: set[Address] = set()
+    for command in commands:
+        lane, record_ids = command.lane, command.record_ids
+        address = command.address if lane is not Lane.WRITE and isinstance(command, RowCommand) else None
+        if address in taken or any(lanes.get(record_id, lane) is not lane for record_id in record_ids):
+            yield current
+            current, lanes, taken = [], {}, set()
+        current.append(command)
+        for record_id in record_ids:
+            lanes[record_id] = lane
+        if address:
+            taken.add(address)
+    if current:
+        yield current

@@ -1,0 +1,64 @@
+"""What the rules decide, for storage to apply. The effects of one command commit together or not at all."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from memorix_data.format.address import Address, Subject
+from memorix_data.format.times import Instant
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.discovery import Found
+
+
+@dataclass(slots=True)
+class Revised:
+    """A row takes its next revision. A logical delete is one of these."""
+
+    content_type: ContentType
+    address: Address
+    before: JsonObject | None
+    row: JsonObject
+    size: int
+    """The record's bytes as JSON."""
+    entry: JsonObject
+    """What the history says of this revision, beside the record."""
+    edges: tuple[Found, ...]
+
+
+@dataclass(slots=True)
+class Erased:
+    """A row goes, with its revisions, directory entry, vectors and discovered edges."""
+
+    content_type: ContentType
+    address: Address
+    ledger_entry: JsonObject | None
+    valid_from: Instant
+    purge: bool
+    """Earlier ledger entries lose their bodies."""
+
+
+@dataclass(slots=True)
+class Link:
+    """One version of an explicit link."""
+
+    relationship_id: str
+    definition_id: str
+    category: str
+    source: Subject
+    target: Subject
+    version: int
+    linked: bool
+    data: JsonObject | None
+    valid_from: Instant
+
+
+@dataclass(slots=True)
+class Rediscovered:
+    """A row that has not changed gets the edges that today's rules find in it."""
+
+    content_type: ContentType
+    address: Address
+    edges: tuple[Found, ...]
+
+
+Effect: TypeAlias = Revised | Erased | Link | Rediscovered

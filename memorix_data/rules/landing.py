@@ -1,0 +1,197 @@
+"""Commands that mappings drive: landing a payload, sweeping what a source lost, completing a record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
+from memorix_data.format.times import Instant, parse_instant
+from memorix_data.format.values import MISSING, Json, JsonObject
+from memorix_data.metadata.catalog import DeclaredMapping
+from memorix_data.metadata.visible import Visible
+from memorix_data.rules.checks import Author
+from memorix_data.rules.commands import Outcome, Slot, State
+from memorix_data.rules.deleting import Delete
+from memorix_data.rules.drafts import draft_from, draft_of
+from memorix_data.rules.mutations import NO_OPTIONS, address_of, adopted_id, writable_route
+from memorix_data.rules.patching import with_values, without_values, writable_path
+from memorix_data.rules.requests import LandRequest
+from memorix_data.rules.visibility import public
+from memorix_data.rules.writing import Change, Proposal, observation_in
+
+_TITLE = ("concept", "title")
+_PRIMARY = ("concept", "identifiers", "primary")
+_RECORD_ID = ("recordId",)
+
+
+def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> DeclaredMapping:
+    mapping = visible.mapping(mapping_id)
+    if mapping.purpose != purpose:
+        message = f"{mapping_id!r} has the purpose {mapping.purpose!r}; this route runs a {purpose} mapping"
+        raise MemorixError.at(Code.BAD_REQUEST, "/mappingId", message)
+    return mapping
+
+
+def _is_stale(observed_at: Instant | None, slot: Slot) -> bool:
+    """Whether the address already reflects a later observation, or a later deletion."""
+    if observed_at is None:
+        return False
+    seen = parse_instant(slot.row["_system"].get("observedAt")) if slot.row else None
+    return any(later is not None and observed_at < later for later in (seen, slot.deleted_at))
+
+
+class Lander:
+    """Turns the payloads of one request into commands."""
+
+    def __init__(self, visible: Visible, caller: str, request: LandRequest) -> None:
+        self.mapping = mapping_for(visible, request.mapping_id, "source")
+        self.content_type = writable_route(visible, self.mapping.object_type, self.mapping.content_type)
+        self.author = Author(caller, NO_OPTIONS, "land")
+        self.source_id = self.mapping.source_id or self.mapping.id
+        self.observed_at = request.observed_at
+        self._identity_path = _payload_path(request.identity_path)
+        self._title_path = _payload_path(request.title_path)
+        # Shorter paths first, so that `data` does not undo `data.name`.
+        paths = sorted(
+            ((parse_path(name), name) for name in self.mapping.compiled.outputs), key=lambda p: len(p[0])
+        )
+        self._outputs = [(path, name) for path, name in paths if path != _RECORD_ID]
+
+    def plan(self, payload: Json) -> "Land":
+        outputs = self.mapping.compiled.execute(payload)
+        values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
+        absent = [path for path, name in self._outputs if name not in outputs]
+        mapped = draft_of(with_values({}, values))
+        record_id, primary = self._identity(payload, outputs.get("recordId", MISSING), mapped)
+        fallbacks = {_PRIMARY: primary, _TITLE: primary.get("value"), ("data",): {}}
+        if isinstance(field_at(mapped, _PRIMARY), dict):
+            values.append((_PRIMARY, primary))
+        titled = self._title_path and field_at(mapped, _TITLE) is MISSING
+        if titled and (title := _as_text(value_at(payload, self._title_path))):
+            values.append((_TITLE, title))
+        address = address_of(mapped, self.content_type, record_id)
+        return Land(self.content_type, address, self.author, self, mapped, values, absent, fallbacks)
+
+    def _identity(self, payload: Json, mapped_id: Json, mapped: JsonObject) -> tuple[str, JsonObject]:
+        """The record id and the primary identifier."""
+        primary = field_at(mapped, _PRIMARY)
+        if isinstance(primary, dict) and "value" in primary:
+            primary = {
+                "issuer": self.source_id,
+                **primary,
+                "value": _as_text(primary["value"]) or primary["value"],
+            }
+        elif self._identity_path and (value := _as_text(value_at(payload, self._identity_path))):
+            primary = {"kind": self._identity_path[-1], "value": value, "issuer": self.source_id}
+        else:
+            primary = None
+        if mapped_id is MISSING:
+            if primary and (adopted := adopted_id(primary)):
+                return adopted, primary
+            raise self._no_identity()
+        if not isinstance(mapped_id, str) or not mapped_id:
+            message = "Output 'recordId' has to be a non-empty string."
+            raise MemorixError(Code.MAPPING_FAILED, message, outputPath="recordId")
+        return mapped_id, primary or _identifier_in(mapped_id, self.source_id)
+
+    def _no_identity(self) -> MemorixError:
+        where = ".".join(self._identity_path)
+        cause = f"it has no text or integer at {where!r}" if where else "no identityPath was sent"
+        message = (
+            f"The payload has no identity: the mapping gave no recordId or primary identifier, and {cause}."
+        )
+        return MemorixError(Code.MAPPING_FAILED, message, outputPath="recordId")
+
+
+def _payload_path(text: str | None) -> Path:
+    return parse_path(text.removeprefix("$.")) if text else ()
+
+
+def _as_text(value: Json) -> str | None:
+    return str(value) if type(value) in (str, int) else None
+
+
+def _identifier_in(record_id: str, source_id: str) -> JsonObject:
+    match record_id.split("/", 2):
+        case [issuer, kind, value] if issuer and kind and value:
+            return {"kind": kind, "value": value, "issuer": issuer}
+    return {"kind": "recordId", "value": record_id, "issuer": source_id}
+
+
+@dataclass(slots=True)
+class Land(Change):
+    """Replaces the paths that the mapping names, and keeps the rest."""
+
+    lander: Lander
+    mapped: JsonObject
+    values: list[tuple[Path, Json]]
+    absent: list[Path]
+    fallbacks: Mapping[Path, Json]
+    """For what a record needs, where neither the mapping nor the stored row has it."""
+
+    def decide(self, state: State) -> Outcome:
+        slot = state.slots[self.address]
+        own_observation = observation_in(self.mapped)
+        observed_at = own_observation or self.lander.observed_at
+        if _is_stale(parse_instant(observed_at), slot):
+            return self.outcome("unchanged", slot, stale=True)
+        live = slot.live
+        kept = draft_from(live, self.author.caller) if live else {}
+        draft = draft_of(with_values(without_values(kept, self.absent), self.values))
+        missing = [
+            (path, value) for path, value in self.fallbacks.items() if field_at(draft, path) is MISSING
+        ]
+        marks: list[tuple[Path, Json]] = [
+            (("_system", "_datasource", "origin"), self.lander.source_id),
+            (("_system", "provenance", "mappingId"), self.lander.mapping.id),
+        ]
+        if observed_at:
+            marks.append((("_system", "observedAt"), observed_at))
+        claim = self.mapped.get("_metadata")
+        proposal = Proposal(
+            with_values(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
+        )
+        return self.settle(state, proposal)
+
+
+@dataclass(slots=True)
+class Sweep(Delete):
+    """Deletes a row only if it is still this mapping's, and was not observed after the sweep's source."""
+
+    mapping_id: str = ""
+
+    def decide(self, state: State) -> Outcome:
+        slot = state.slots[self.address]
+        if not slot.live or field_at(slot.live, ("_system", "provenance", "mappingId")) != self.mapping_id:
+            return self.outcome("unchanged", slot)
+        if _is_stale(self.observed_at, slot):
+            return self.outcome("unchanged", slot, stale=True)
+        return Delete.decide(self, state)
+
+
+@dataclass(slots=True)
+class Complete(Change):
+    """Fills the paths that are missing, and overwrites nothing."""
+
+    mapping: DeclaredMapping
+
+    def decide(self, state: State) -> Outcome:
+        row = self.live_row(state)
+        draft, source = draft_from(row, self.author.caller), public(row)
+        for name in self.mapping.compiled.outputs:
+            path = parse_path(name)
+            if _is_vacant(source, path) and _is_vacant(draft, path):
+                value = self.mapping.compiled.output(name, source)
+                if value is not MISSING:
+                    draft = with_value(draft, writable_path(name, "/mappingId"), value)
+        return self.settle(state, Proposal(draft, "patch"))
+
+
+def _is_vacant(record: Json, path: Path) -> bool:
+    """Whether `path` can be set without replacing any value, a null parent included."""
+    for segment in path:
+        child = value_at(record, (segment,))
+        if child is MISSING:
+            return isinstance(record, dict)
+        record = child
+    return False

@@ -1,0 +1,108 @@
+"""The shapes of the requests that change records."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from memorix_data.format.shapes import Shape, Text, Timestamp
+
+Revision = Annotated[int, Field(ge=1, lt=10**12)]
+Note = Annotated[str, Field(max_length=4096)]
+
+
+class Options(Shape):
+    """What every mutation takes."""
+
+    expected_revision: Annotated[int, Field(ge=0, lt=2**63)] | None = Field(
+        None, description="Refuse unless the record is at this revision; 0 means that it must not exist."
+    )
+    reason: Note | None = Field(None, description="Kept in the history or the ledger.")
+    step_id: Annotated[Text, Field(max_length=1024)] | None = Field(
+        None, description="Stands for `_metadata.stepId`, which names the owner."
+    )
+    take_over: bool = Field(False, description="With `expectedRevision`, passes the owner check.")
+
+
+class Addressed(Shape):
+    object_type: str
+    content_type: str
+    record_id: Text
+    variant: str | None = Field(
+        None, description="The discriminator's value; by default its default, else ''."
+    )
+
+
+class PatchRequest(Options, Addressed):
+    set: dict[str, Any] = Field({}, description=r"Values by dotted path; `\.` is a literal dot.")
+    remove: list[str] = []
+    patch_id: Note | None = None
+
+
+class DeleteRequest(Options, Addressed):
+    purge: bool = Field(False, description="Erase the record and every kept body, whatever the policy.")
+    observed_at: Timestamp | None = Field(None, description="When the deletion became true.")
+
+
+class RestoreRequest(Options, Addressed):
+    revision: Revision | None = Field(
+        None, description="An old revision to write again; by default, undelete."
+    )
+
+
+class BatchRequest(Shape):
+    items: list[Any] = Field(description="Envelopes, or patch and delete requests that say so in `op`.")
+    atomic: bool = False
+
+
+class LandRequest(Shape):
+    mapping_id: str
+    payloads: list[Any]
+    identity_path: Text | None = Field(
+        None, description="Where a payload holds its id, if the mapping gives none."
+    )
+    title_path: Text | None = None
+    observed_at: Timestamp | None = Field(None, description="When the provider published these payloads.")
+    dry_run: bool = False
+
+
+class SweepRequest(Shape):
+    mapping_id: str
+    keep: list[str] = Field(description="The record ids that the source still has.")
+    max_deletes: Annotated[int, Field(ge=0)]
+    observed_at: Timestamp | None = None
+    dry_run: bool = False
+
+
+class CompleteRequest(Shape):
+    mapping_id: str
+    record_ids: list[Text] | None = Field(None, description="By default, every record of the mapping's type.")
+
+
+class AbstractPatchRequest(Options):
+    object_type: str
+    record_id: Text
+    set: dict[str, Any] = Field(min_length=1, description="Values by abstract property.")
+
+
+class End(Shape):
+    record_id: Text
+    object_type: str | None = Field(
+        None, description="Needed only where two member types hold this record id."
+    )
+
+
+class LinkItem(Shape):
+    op: Literal["link", "unlink"] = "link"
+    relationship_definition_id: str
+    source: End = Field(alias="from")
+    to: End
+    data: dict[str, Any] | None = None
+
+
+class LinksRequest(Shape):
+    items: list[Any]
+    observed_at: Timestamp | None = None
+
+
+class DiscoverRequest(Shape):
+    relationship_definition_id: str

@@ -1,0 +1,173 @@
+"""The one way that a draft becomes a row. Every kind of write ends in `Change.settle`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import orjson
+
+from memorix_data.errors import Code, Issue, pointer
+from memorix_data.format.limits import Limit
+from memorix_data.format.markdown import render_markdown
+from memorix_data.format.paths import BlockedPathError, field_at, with_value
+from memorix_data.format.times import Instant, parse_instant, timestamp
+from memorix_data.format.values import MISSING, Json, JsonObject, check_storable, same
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.checks import Author, check_access, check_content, check_envelope
+from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State, not_found
+from memorix_data.rules.discovery import discovered
+from memorix_data.rules.drafts import carried_over, content_of, draft_from, enveloped, invalid
+from memorix_data.rules.effects import Revised
+from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted
+
+UNSTORABLE = "V2-VALUE"
+
+
+@dataclass(slots=True)
+class Proposal:
+    """A draft, and what its request says about it."""
+
+    draft: JsonObject
+    action: str = "update"
+    claim: Json = None
+    """The `_metadata` that the request itself sent."""
+    observed_at: Json = None
+    """The `observedAt` that the request itself sent."""
+    observation_is_content: bool = True
+
+
+@dataclass(slots=True)
+class Change(RowCommand):
+    """A command that gives a row its next revision."""
+
+    lane: ClassVar[Lane] = Lane.WRITE
+    author: Author
+
+    def settle(self, state: State, proposal: Proposal) -> Outcome:
+        """Check the record that the draft makes, and store it unless it is what is stored."""
+        content_type, address, author = self.content_type, self.address, self.author
+        slot = state.slots[address]
+        live = slot.live
+        now = timestamp(state.now)
+        times = (live["_system"]["createdAt"] if live else now, now)
+        draft, warnings = with_default_variant(proposal.draft, content_type)
+        record = enveloped(draft, content_type, address, author, times)
+        record["revision"] = slot.revision + 1
+
+        size = self._check_shape(record)
+        check_access(content_type, address, slot, author, proposal.claim)
+        check_content(content_type, address.variant, record)
+
+        row = concealed(record, author.caller, content_type.private_keys, slot.row or slot.earlier)
+        timed = content_type.category == "event" and proposal.observation_is_content
+        if live and same(content_of(row, with_observed_at=timed), content_of(live, with_observed_at=timed)):
+            outcome = self.outcome("unchanged", slot)
+        else:
+            if "_markdown" not in row:
+                row["_markdown"] = {"content": render_markdown(row["data"]), "source": "json"}
+            action = proposal.action if live or proposal.action == "restore" else "create"
+            self.revise(state, row, size, action, _valid_from(proposal.observed_at, slot))
+            outcome = self.outcome("updated" if live else "created", slot)
+        outcome.warnings = warnings
+        return outcome
+
+    def _check_shape(self, record: JsonObject) -> int:
+        check_storable(record, Code.RECORD_INVALID, UNSTORABLE)
+        size = len(orjson.dumps(record))
+        Limit.RECORD.check(size)
+        if field_at(record, ("_metadata", PRIVATE)) is not MISSING:
+            raise invalid("/_metadata/private", "V2-METADATA", "this key is reserved for the service")
+        check_envelope(self.content_type, record)
+        discriminator = self.content_type.discriminator
+        if discriminator and variant_of(record, self.content_type) != self.address.variant:
+            message = f"the discriminator is part of the address, so it has to be {self.address.variant!r}"
+            raise invalid(pointer(*discriminator.path), "V2-DISCRIMINATOR", message)
+        return size
+
+    def revise(
+        self, state: State, row: JsonObject, size: int, action: str, valid_from: Instant | None
+    ) -> None:
+        slot = state.slots[self.address]
+        entry = {
+            "action": action,
+            "caller": self.author.caller,
+            "writtenAt": state.now,
+            "validFrom": state.now if valid_from is None else valid_from,
+        }
+        if self.author.options.reason is not None:
+            entry["reason"] = self.author.options.reason
+        edges = discovered(self.content_type, self.address, row)
+        state.effects.append(Revised(self.content_type, self.address, slot.row, row, size, entry, edges))
+        slot.row, slot.revision, slot.deleted_at = row, row["revision"], None
+
+    def live_row(self, state: State) -> JsonObject:
+        row = state.slots[self.address].live
+        if row is None:
+            raise not_found(self.address)
+        return row
+
+
+def _valid_from(observed_at: Json, slot: Slot) -> Instant | None:
+    """An `observedAt` equal to the stored one came back with a record that was read, and says nothing new."""
+    if observed_at is None:
+        return None
+    sent = parse_instant(observed_at)
+    return None if slot.row and sent == parse_instant(slot.row["_system"].get("observedAt")) else sent
+
+
+def variant_of(draft: JsonObject, content_type: ContentType) -> str:
+    """The variant that a draft's data names. A value that cannot be one is left for the validator."""
+    value = field_at(draft, content_type.discriminator.path) if content_type.discriminator else MISSING
+    return value if isinstance(value, str) else content_type.default_variant
+
+
+def with_default_variant(draft: JsonObject, content_type: ContentType) -> tuple[JsonObject, list[Issue]]:
+    discriminator = content_type.discriminator
+    if not (discriminator and discriminator.default and isinstance(draft.get("data"), dict)):
+        return draft, []
+    if field_at(draft, discriminator.path) is not MISSING:
+        return draft, []
+    at = pointer(*discriminator.path)
+    try:
+        filled = with_value(draft, discriminator.path, discriminator.default)
+    except BlockedPathError as error:
+        raise invalid(at, "V2-DISCRIMINATOR", str(error)) from None
+    return filled, [Issue(at, "V2-DISCRIMINATOR-DEFAULT", f"absent, so set to {discriminator.default!r}")]
+
+
+def observation_in(draft: JsonObject) -> Json:
+    value = field_at(draft, ("_system", "observedAt"))
+    return None if value is MISSING else value
+
+
+@dataclass(slots=True)
+class Write(Change):
+    """Replaces the record."""
+
+    draft: JsonObject
+
+    def decide(self, state: State) -> Outcome:
+        live = state.slots[self.address].live
+        draft = carried_over(self.draft, live) if live else self.draft
+        claim = self.draft.get("_metadata")
+        return self.settle(state, Proposal(draft, claim=claim, observed_at=observation_in(self.draft)))
+
+
+@dataclass(slots=True)
+class Restore(Change):
+    """Writes an earlier state again: an old revision, or the one before a delete."""
+
+    lane: ClassVar[Lane] = Lane.RESTORE
+    revision: int | None
+
+    def decide(self, state: State) -> Outcome:
+        slot = state.slots[self.address]
+        source = slot.earlier
+        if source is None:
+            raise not_found(self.address, self.revision)
+        draft = draft_from(source, self.author.caller)
+        if is_deleted(source):
+            draft["_system"]["state"] = "active"
+        if slot.row and "observedAt" in slot.row["_system"] and self.content_type.category != "event":
+            # Going back to old content must not let an old landing run in again.
+            draft["_system"]["observedAt"] = slot.row["_system"]["observedAt"]
+        return self.settle(state, Proposal(carried_over(draft, slot.live) if slot.live else draft, "restore"))
