@@ -168,6 +168,8 @@ class Catalog:
     embeddings: tuple[Embedding, ...] = ()
     dropped: Mapping[tuple[str, str], ContentType] = field(default_factory=dict)
     """Routes that no pack declares any more, by object type and content type. They can only be purged."""
+    declarations: JsonObject = field(default_factory=dict)
+    """The packs as one normalized document, by kind: what effective metadata is cut from."""
 
     def content_types(self) -> list[ContentType]:
         return [each for owner in self.object_types.values() for each in owner.content_types.values()]

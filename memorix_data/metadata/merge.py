@@ -1,0 +1,236 @@
+"""Compiles an org's packs into its catalog.
+
+The packs were validated when they were installed, and are not judged again. A reference that no installed pack
+satisfies, as after an uninstall, leaves out whatever needs it. What differs between packs without being a conflict
+is among the warnings of `validate_pack(pack, others)`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from memorix_data.format.profiles import data_path, profile_of
+from memorix_data.format.values import JsonObject
+from memorix_data.mapping import compile_mapping
+from memorix_data.metadata.catalog import (
+    Abstract,
+    Binding,
+    Catalog,
+    ContentType,
+    DeclaredMapping,
+    DiscoveryRule,
+    Embedding,
+    Field,
+    Member,
+    ObjectType,
+    Property,
+    Relationship,
+    Side,
+    View,
+)
+from memorix_data.metadata.claims import Claims
+from memorix_data.metadata.declarations import claims_of, merged_declarations
+from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
+from memorix_data.metadata.schemas import compile_schema
+
+SIDES: tuple[Side, Side] = ("from", "to")
+SCANNED_BY_DEFAULT = ("raw", "snapshots")
+
+
+def build_catalog(packs: Sequence[JsonObject], token: str = "") -> Catalog:
+    """The catalog of `packs`, given in order of first install. Raises CATALOG_CONFLICT naming both agents."""
+    declared, org = merged_declarations(packs), claims_of(packs)
+    claims = {kind: org.grouped(kind) for kind in ("objectTypes", "abstractTypes", "relationshipDefinitions")}
+    object_types = {
+        each["id"]: _object_type(each, claims["objectTypes"][each["id"]]) for each in declared["objectTypes"]
+    }
+    mappings = {name: _mapping(each) for name, each in org.grouped("mappings").items()}
+    members = _Members(object_types, mappings, declared["mappings"])
+    abstracts = {
+        each["id"]: members.abstract(each, claims["abstractTypes"].get(each["id"]))
+        for each in declared["abstractTypes"]
+    }
+    relationships = {
+        name: _relationship(each, abstracts) for name, each in claims["relationshipDefinitions"].items()
+    }
+    return Catalog(
+        token=token,
+        packs={pack["agentId"]: pack for pack in packs},
+        object_types=_with_discovery(object_types, declared["relationshipDefinitions"], relationships),
+        abstracts=abstracts,
+        relationships=relationships,
+        mappings=mappings,
+        views={name: View(name, each.whole(), each.agents) for name, each in org.grouped("views").items()},
+        embeddings=_embeddings(declared["extensions"].get("embeddings", []), object_types),
+        declarations=declared,
+    )
+
+
+def _object_type(declared: JsonObject, claims: Claims) -> ObjectType:
+    declarers = claims.grouped("contentTypes")
+    content_types = {
+        each["id"]: _content_type(declared, each, declarers[each["id"]].agents)
+        for each in declared["contentTypes"]
+    }
+    leading = next(each["id"] for each in declared["contentTypes"] if each["leading"])
+    return ObjectType(
+        declared["id"], declared["name"], declared["dataCategory"], content_types, leading, claims.agents
+    )
+
+
+def _content_type(owner: JsonObject, declared: JsonObject, agents: frozenset[str]) -> ContentType:
+    by_path: dict[str, JsonObject] = {}
+    for each in owner["fields"]:
+        if each.get("contentType") == declared["id"]:
+            by_path[each["path"]] = each
+        elif "contentType" not in each:
+            by_path.setdefault(each["path"], each)
+    fields = tuple(map(_field, by_path.values()))
+    return ContentType(
+        object_type=owner["id"],
+        id=declared["id"],
+        category=owner["dataCategory"],
+        profile=profile_of(declared),
+        agents=agents,
+        required=declared.get("required", False),
+        schemas={variant: compile_schema(each) for variant, each in declared.get("schema", {}).items()},
+        writer=declared.get("writer"),
+        owned=bool(declared.get("owner")),
+        private_keys=frozenset(declared.get("privateMetadata", ())),
+        fields=fields,
+        indexed=tuple(indexable(fields)[:MOST_INDEXES]),
+    )
+
+
+def _field(declared: JsonObject) -> Field:
+    enum = tuple(declared["enum"]) if "enum" in declared else None
+    refers_to = declared.get("refersTo", {}).get("objectType")
+    return Field(field_path(declared["path"]), declared["valueType"], enum, refers_to)
+
+
+def _mapping(claims: Claims) -> DeclaredMapping:
+    declared = claims.first()
+    return DeclaredMapping(
+        id=declared["id"],
+        purpose=declared["purpose"],
+        object_type=declared["objectType"],
+        content_type=declared["contentType"],
+        source_id=declared.get("sourceId"),
+        compiled=compile_mapping(declared),
+        agents=claims.agents,
+    )
+
+
+class _Members:
+    """Resolves the members of abstracts against the org's object types and mappings."""
+
+    def __init__(
+        self,
+        object_types: Mapping[str, ObjectType],
+        mappings: Mapping[str, DeclaredMapping],
+        declared_mappings: list[JsonObject],
+    ) -> None:
+        self._object_types = object_types
+        self._mappings = mappings
+        self._projections: dict[tuple[str, str], list[JsonObject]] = {}
+        for each in declared_mappings:
+            if each["purpose"] == "abstract":
+                self._projections.setdefault((each["abstractType"], each["objectType"]), []).append(each)
+
+    def abstract(self, declared: JsonObject, claims: Claims | None) -> Abstract:
+        properties = {
+            each["id"]: Property(
+                each["id"],
+                each["valueType"],
+                each.get("required", False),
+                tuple(each.get("enum", ())) or None,
+            )
+            for each in declared["properties"]
+        }
+        abstract = Abstract(declared["id"], properties, {}, claims.agents if claims else None)
+        members = (self._member(abstract, each) for each in declared["members"])
+        return replace(abstract, members={each.object_type: each for each in members if each})
+
+    def _member(self, abstract: Abstract, declared: JsonObject) -> Member | None:
+        owner = self._object_types.get(declared["objectType"])
+        if owner is None:
+            return None
+        default = declared.get("contentType", owner.leading)
+        bindings = {each["abstractProperty"]: self._binding(each, default) for each in declared["properties"]}
+        for projection in self._projections.get((abstract.id, owner.id), ()):
+            compiled = self._mappings[projection["id"]].compiled
+            for name in projection["map"]:
+                reverse = compiled if name in (projection.get("reverse") or ()) else None
+                bindings.setdefault(name, Binding(projection["contentType"], None, compiled, None, reverse))
+        usable = {
+            name: each
+            for name, each in bindings.items()
+            if name in abstract.properties
+            and each.content_type in owner.content_types
+            and (each.path or each.mapping)
+        }
+        read = [each.content_type for each in usable.values()]
+        if "contentType" not in declared and read and default not in read:
+            default = read[0]
+        return Member(owner.id, default, usable) if default in owner.content_types else None
+
+    def _binding(self, declared: JsonObject, default_content_type: str) -> Binding:
+        reverse = declared.get("reverse", {})
+        forward, backward = (self._mappings.get(each.get("mappingId")) for each in (declared, reverse))
+        return Binding(
+            content_type=declared.get("contentType")
+            or (forward.content_type if forward else default_content_type),
+            path=binding_path(declared["propertyPath"]) if "propertyPath" in declared else None,
+            mapping=forward.compiled if forward else None,
+            reverse_path=binding_path(reverse["propertyPath"]) if reverse.get("propertyPath") else None,
+            reverse_mapping=backward.compiled if backward else None,
+        )
+
+
+def _relationship(claims: Claims, abstracts: Mapping[str, Abstract]) -> Relationship:
+    declared = claims.first()
+    admitted = {side: abstracts.get(declared[side]["abstractType"]) for side in SIDES}
+    ends = {side: frozenset(abstract.members if abstract else ()) for side, abstract in admitted.items()}
+    return Relationship(declared["id"], declared["directionality"] == "directed", ends, claims.agents)
+
+
+def _with_discovery(
+    object_types: Mapping[str, ObjectType],
+    definitions: list[JsonObject],
+    relationships: Mapping[str, Relationship],
+) -> dict[str, ObjectType]:
+    placed: dict[tuple[str, str], list[DiscoveryRule]] = {}
+    for definition in definitions:
+        for declared in definition["discoveryRules"]:
+            if not declared.get("sourcePath"):
+                continue
+            side = declared.get("sourceEndpoint") or "from"
+            rule = DiscoveryRule(definition["id"], declared["id"], data_path(declared["sourcePath"]), side)
+            scanned = (declared["contentType"],) if declared.get("contentType") else SCANNED_BY_DEFAULT
+            for object_type in relationships[definition["id"]].ends[rule.side]:
+                for content_type in scanned:
+                    placed.setdefault((object_type, content_type), []).append(rule)
+    return {
+        name: replace(
+            owner,
+            content_types={
+                key: replace(each, discovery=tuple(placed.get((name, key), ())))
+                for key, each in owner.content_types.items()
+            },
+        )
+        for name, owner in object_types.items()
+    }
+
+
+def _embeddings(declared: list[JsonObject], object_types: Mapping[str, ObjectType]) -> tuple[Embedding, ...]:
+    return tuple(
+        Embedding(
+            each["id"],
+            each["objectType"],
+            each["contentType"],
+            each["model"],
+            tuple(map(field_path, each["paths"])),
+        )
+        for each in declared
+        if each["objectType"] in object_types
+        and each["contentType"] in object_types[each["objectType"]].content_types
+    )
