@@ -1,1 +1,32 @@
-"""A typed client for the Memorix data service."""
+"""A typed client, sync and async, for the Memorix data service's HTTP API."""
+
+from memorix_client.clients import AsyncClient, Client
+from memorix_client.errors import Issue, ServiceError, UnreachableError
+from memorix_client.landing import LandedPart
+from memorix_client.replies import (
+    BatchReply,
+    EnsureReply,
+    ItemResult,
+    Page,
+    QueryPage,
+    RawPack,
+    Record,
+    WriteReply,
+)
+
+__all__ = [
+    "AsyncClient",
+    "BatchReply",
+    "Client",
+    "EnsureReply",
+    "Issue",
+    "ItemResult",
+    "LandedPart",
+    "Page",
+    "QueryPage",
+    "RawPack",
+    "Record",
+    "ServiceError",
+    "UnreachableError",
+    "WriteReply",
+]

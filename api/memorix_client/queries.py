@@ -1,0 +1,101 @@
+"""Queries, abstracts, relationships and vectors."""
+
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
+
+from memorix_client.connection import Connection, Time, paged, wire
+from memorix_client.replies import BatchReply, Json, JsonObject, QueryPage, Record
+from memorix_client.steps import Items, Steps, call, iterator
+
+_RELATIONSHIPS = "/api/data/relationships"
+
+
+class Queries(Connection):
+    @iterator
+    def query(self, query: Mapping[str, Json]) -> Items[Record]:
+        """Every record that matches. The query's `limit` is the size of a page."""
+        return self._query_pages("/v1/query", query, "records")
+
+    @call
+    def query_page(self, query: Mapping[str, Json]) -> Steps[QueryPage]:
+        """One page, with its `related`, `total` and `groups`."""
+        return self._send("POST", "/v1/query", query, repeatable=True)
+
+    @iterator
+    def query_pages(self, query: Mapping[str, Json]) -> Items[QueryPage]:
+        return self._query_pages("/v1/query", query, None)
+
+    @iterator
+    def snapshot(self, query: Mapping[str, Json]) -> Items[QueryPage]:
+        """The pages of a query, all as of one `atTxTime`."""
+        return self._query_pages("/v1/snapshot", query, None)
+
+    @iterator
+    def compare(
+        self, query: Mapping[str, Json], before: Mapping[str, Time], after: Mapping[str, Time]
+    ) -> Items[JsonObject]:
+        """Pages of `added`, `removed` and `changed` between two `{atValidTime?, atTxTime?}`."""
+
+        def fetch(cursor: str | None) -> Steps[Json]:
+            body = {"query": {**query, **wire(cursor=cursor)}, "from": before, "to": after}
+            return self._send("POST", "/v1/compare", body, repeatable=True)
+
+        return paged(fetch, None)
+
+    @iterator
+    def abstract(self, abstract_id: str, *, page_size: int | None = None) -> Items[JsonObject]:
+        """The members of an abstract or platform interface, each with its `properties`."""
+        return self._listing(f"/api/data/abstracts/{quote(abstract_id, safe='')}", limit=page_size)
+
+    @call
+    def patch_abstract(
+        self, abstract_id: str, object_type: str, record_id: str, set: Mapping[str, Json]
+    ) -> Steps[JsonObject]:
+        """Write properties through their reverse bindings, atomically."""
+        body = wire(object_type=object_type, record_id=record_id, set=set)
+        return self._send(
+            "PATCH", f"/api/data/abstracts/{quote(abstract_id, safe='')}", body, repeatable=False
+        )
+
+    @iterator
+    def view(self, view_id: str) -> Items[JsonObject]:
+        """The items of a view's remembered fetch."""
+        return self._listing(f"/api/data/views/{quote(view_id, safe='')}")
+
+    @call
+    def relate(
+        self, items: Iterable[Mapping[str, Json]], *, observed_at: Time | None = None
+    ) -> Steps[BatchReply]:
+        """Link and unlink: `{op?, relationshipDefinitionId, from, to, data?}` each."""
+        listed = list(items)
+        only_links = all(item.get("op", "link") == "link" for item in listed)
+        body = wire(items=listed, observed_at=observed_at)
+        return self._send("POST", _RELATIONSHIPS, body, repeatable=only_links)
+
+    @iterator
+    def relationships(
+        self,
+        record_id: str | None = None,
+        *,
+        definition_id: str | None = None,
+        direction: str | None = None,
+        page_size: int | None = None,
+    ) -> Items[JsonObject]:
+        filters = wire(record_id=record_id, relationship_definition_id=definition_id, direction=direction)
+        return self._listing(_RELATIONSHIPS, **filters, limit=page_size)
+
+    @call
+    def discover(self, definition_id: str) -> Steps[JsonObject]:
+        """Run a definition's discovery rules on the records that are older than them."""
+        body = wire(relationship_definition_id=definition_id)
+        return self._send("POST", f"{_RELATIONSHIPS}/discover", body, repeatable=True)
+
+    @call
+    def put_vectors(self, model: str, items: Iterable[Mapping[str, Json]]) -> Steps[JsonObject]:
+        """Store your own vectors: an address and `vector` each."""
+        return self._send("PUT", "/api/data/vectors", wire(model=model, items=list(items)), repeatable=True)
+
+    def _query_pages(self, path: str, query: Mapping[str, Json], key: str | None) -> Items[Json]:
+        return paged(
+            lambda cursor: self._send("POST", path, {**query, **wire(cursor=cursor)}, repeatable=True), key
+        )

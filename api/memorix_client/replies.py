@@ -1,0 +1,86 @@
+"""The shapes of replies. They are plain dicts with the service's own keys, and may hold more."""
+
+from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+
+class Record(TypedDict):
+    format: str
+    recordId: str
+    revision: int
+    objectType: str
+    contentType: str
+    dataCategory: Literal["entity", "event", "knowledge"]
+    concept: JsonObject
+    data: JsonObject
+    _system: JsonObject
+    subject: NotRequired[JsonObject]
+    context: NotRequired[JsonObject]
+    analytics: NotRequired[JsonObject]
+    enrichment: NotRequired[JsonObject]
+    insights: NotRequired[JsonObject]
+    _metadata: NotRequired[JsonObject]
+    _markdown: NotRequired[JsonObject]
+    _audit: NotRequired[JsonObject]
+    _history: NotRequired[list[JsonObject]]
+    properties: NotRequired[JsonObject]
+    score: NotRequired[float]
+
+
+class WriteReply(TypedDict):
+    """A write has `record` and `warnings`; a delete has `mode` and `revision`."""
+
+    status: Literal["created", "updated", "unchanged", "deleted"]
+    record: NotRequired[Record]
+    warnings: NotRequired[list[JsonObject]]
+    mode: NotRequired[str]
+    revision: NotRequired[int]
+
+
+class ItemResult(TypedDict):
+    status: Literal["created", "updated", "unchanged", "deleted", "failed"]
+    recordId: NotRequired[str]
+    variant: NotRequired[str]
+    revision: NotRequired[int]
+    stale: NotRequired[bool]
+    record: NotRequired[Record]
+    error: NotRequired[JsonObject]
+
+
+class BatchReply(TypedDict):
+    results: list[ItemResult]
+    counts: dict[str, int]
+    coverage: NotRequired[dict[str, dict[str, int]]]
+
+
+class EnsureReply(TypedDict):
+    ok: bool
+    agentId: str
+    noop: bool
+    revision: int
+    checksum: str
+    changes: list[JsonObject]
+    warnings: list[JsonObject]
+    impact: NotRequired[list[JsonObject]]
+
+
+class RawPack(NamedTuple):
+    pack: JsonObject
+    etag: str
+
+
+class Page(TypedDict):
+    items: list[JsonObject]
+    nextCursor: str
+
+
+class QueryPage(TypedDict):
+    records: NotRequired[list[Record]]
+    related: NotRequired[list[JsonObject]]
+    groups: NotRequired[list[JsonObject]]
+    total: NotRequired[int]
+    stats: NotRequired[JsonObject]
+    atTxTime: NotRequired[str]
+    nextCursor: str | None
