@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from memorix_data.errors import StartupError
 
+CHANNEL = "conda-forge"
 SERIES = "8.0"
 _OTHER_WAYS = "pass --mongo-url, name a mongod in MEMORIX_MONGOD, or use Docker Compose"
 
@@ -66,7 +67,7 @@ async def _install(prefix: Path, downloads: Path) -> None:
 
     try:
         records = await rattler.solve(
-            ["conda-forge"],
+            [CHANNEL],
             [f"mongodb {SERIES}.*"],
             gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
             virtual_packages=rattler.VirtualPackage.detect(),

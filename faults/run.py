@@ -1,0 +1,73 @@
+"""One scenario from start to verdict."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from faults.checker import violations
+from faults.connection import Connection
+from faults.journal import PACK, Journal
+from faults.load import Load, Tally
+from faults.processes import until
+from faults.scenarios import Kill, Scenario
+from faults.stored import from_api, from_collections
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    kills: int
+    mutations: int
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    tally: Tally
+    recoveries: list[float]
+    """For each kill, the seconds until a request sent after it was acknowledged."""
+    unknown: int
+    violations: list[str]
+
+
+def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
+    """Kill at even steps through the load. Every wait has a limit, so a run ends by itself."""
+    port, random = scenario.service.port, Random(plan.seed)
+    with closing(Connection(port)) as connection:
+        status, reply = connection.send("POST", "/api/metadata/ensure", PACK)
+    if status != 200:
+        raise RuntimeError(f"The pack was refused: {reply}")
+
+    journal = Journal(folder / "journal.jsonl")
+    recoveries = []
+    with Load(port, journal, plan.seed).running() as tally:
+        for number in range(plan.kills):
+            _reach(tally, plan.mutations * (number + 1) // (plan.kills + 1))
+            time.sleep(random.uniform(0.2, 0.7))
+            recoveries.append(_recover(scenario.kills[number % len(scenario.kills)], tally))
+        _reach(tally, max(plan.mutations, tally.acknowledged + 1))
+    until("the service to be ready", scenario.service.is_ready)
+
+    mutations = journal.read()
+    kept = from_collections(scenario.mongo_url)
+    served = from_api(port, {mutation.key for mutation in mutations})
+    return Verdict(
+        tally,
+        recoveries,
+        sum(mutation.outcome == "unknown" for mutation in mutations),
+        [*tally.violations, *violations(mutations, kept, served), *scenario.inspect()],
+    )
+
+
+def _reach(tally: Tally, acknowledged: int) -> None:
+    while (before := tally.acknowledged) < acknowledged:
+        until("another acknowledgement", lambda: tally.acknowledged > before)
+
+
+def _recover(kill: Kill, tally: Tally) -> float:
+    before = time.monotonic()
+    with kill():
+        killed = time.monotonic()
+        until("the service to recover", lambda: tally.last_acknowledged_start > killed)
+        return time.monotonic() - before
