@@ -44,6 +44,10 @@ class Subject(NamedTuple):
         return {"objectType": self.object_type, "recordId": self.record_id}
 
 
+def database_name(org: str, category: str) -> str:
+    return f"{org.replace('.', '~')}-memorix-{category}"
+
+
 def is_type_id(text: str) -> bool:
     """Whether `text` can name an object type or a content type."""
     return _TYPE_ID.fullmatch(text) is not None

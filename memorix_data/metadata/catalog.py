@@ -95,6 +95,7 @@ class Binding:
     """Its output named like the property gives the value."""
     reverse_path: Path | None = None
     reverse_mapping: CompiledMapping | None = None
+    mapping_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,7 @@ class Relationship:
     ends: Mapping[Side, frozenset[str]]
     """The object types that each end's abstract admits."""
     agents: frozenset[str]
+    abstracts: Mapping[Side, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
+from memorix_data.format.envelope import ROOTS, is_association
 from memorix_data.format.paths import Path, parse_path
 from memorix_data.metadata.catalog import Field
 
 MOST_INDEXES = 16
 FIXED_ROOTS = frozenset({"format", "recordId", "revision", "objectType", "contentType", "dataCategory"})
-_ROOTS = FIXED_ROOTS | {
-    "concept", "data", "subject", "context", "analytics", "enrichment", "insights",
-    "_metadata", "_markdown", "_audit", "_history", "_system",
-}  # fmt: skip
 _UNORDERED_TYPES = frozenset({"object", "object[]", "array<object>", "content"})
 _DEEPEST_INDEX = 16
 _LONGEST_INDEX_PATH = 256
@@ -19,7 +16,7 @@ _LONGEST_INDEX_PATH = 256
 def binding_path(text: str) -> Path:
     """From the record's root. A path that starts with no envelope root is inside `data`."""
     path = parse_path(text)
-    return path if path[0] in _ROOTS else ("data", *path)
+    return path if path[0] in ROOTS or is_association(path[0]) else ("data", *path)
 
 
 def field_path(text: str) -> Path:

@@ -160,7 +160,8 @@ class _Members:
             compiled = self._mappings[projection["id"]].compiled
             for name in projection["map"]:
                 reverse = compiled if name in (projection.get("reverse") or ()) else None
-                bindings.setdefault(name, Binding(projection["contentType"], None, compiled, None, reverse))
+                supplied = Binding(projection["contentType"], None, compiled, None, reverse, projection["id"])
+                bindings.setdefault(name, supplied)
         usable = {
             name: each
             for name, each in bindings.items()
@@ -183,14 +184,16 @@ class _Members:
             mapping=forward.compiled if forward else None,
             reverse_path=binding_path(reverse["propertyPath"]) if reverse.get("propertyPath") else None,
             reverse_mapping=backward.compiled if backward else None,
+            mapping_id=forward.id if forward else None,
         )
 
 
 def _relationship(claims: Claims, abstracts: Mapping[str, Abstract]) -> Relationship:
     declared = claims.first()
-    admitted = {side: abstracts.get(declared[side]["abstractType"]) for side in SIDES}
+    names = {side: declared[side]["abstractType"] for side in SIDES}
+    admitted = {side: abstracts.get(name) for side, name in names.items()}
     ends = {side: frozenset(abstract.members if abstract else ()) for side, abstract in admitted.items()}
-    return Relationship(declared["id"], declared["directionality"] == "directed", ends, claims.agents)
+    return Relationship(declared["id"], declared["directionality"] == "directed", ends, claims.agents, names)
 
 
 def _with_discovery(
