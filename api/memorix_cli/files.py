@@ -1,0 +1,67 @@
+"""Reading the user's JSON, in any Unicode encoding. `-` is standard input."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from memorix_cli.errors import CommandError
+
+STANDARD_INPUT = Path("-")
+LINES_SUFFIXES = (".jsonl", ".ndjson")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+    with open(
+        sys.stdin.fileno() if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT
+    ) as raw:
+        try:
+            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]))
+        except UnicodeDecodeError as error:
+            raise CommandError(
+                f"{path} is not {error.encoding} text.", "Save it as UTF-8.", "BAD_JSON"
+            ) from None
+
+
+def parse(text: str, place: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f" at line {first_line + error.lineno - 1}, column {error.colno}: {error.msg}"
+    except (ValueError, RecursionError):
+        cause = f" that can be read, from line {first_line}: it nests too deeply, or a number is too long"
+    raise CommandError(f"{place} is not JSON{cause}.", code="BAD_JSON")
+
+
+def read_json(path: Path) -> Any:
+    with open_text(path) as text:
+        return parse(text.read(), str(path))
+
+
+def numbered_lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank."""
+    return ((number, line.rstrip("\n")) for number, line in enumerate(text, start=1) if line.strip())
+
+
+def object_argument(text: str, name: str) -> dict[str, Any]:
+    """A JSON object, typed in place, or named as `@file` or `-`."""
+    value = read_json(Path(text.removeprefix("@"))) if text[:1] == "@" or text == "-" else parse(text, name)
+    if not isinstance(value, dict):
+        raise CommandError(f'{name} has to be a JSON object, like {{"status": "open"}}.')
+    return value
+
+
+def files_in(paths: list[Path], suffixes: tuple[str, ...] = (".json",)) -> list[Path]:
+    """The files named, and those directly inside the folders named."""
+    found = []
+    for path in paths:
+        inside = sorted(path.iterdir()) if path.is_dir() else None
+        files = [path] if inside is None else [each for each in inside if each.suffix.lower() in suffixes]
+        if not files:
+            raise CommandError(f"The folder {path} has no {' or '.join(suffixes)} file.")
+        found += files
+    return found

@@ -1,0 +1,198 @@
+"""`memorix land`."""
+
+import io
+import os
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from memorix_cli import output
+from memorix_cli.errors import CommandError
+from memorix_cli.files import STANDARD_INPUT, open_text
+from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.payloads import ItemsPath, Lines, Payload, PayloadFile, read_payloads
+
+if TYPE_CHECKING:
+    from memorix_client import Client, LandedPart
+
+_STATUSES = ("created", "updated", "unchanged", "deleted", "failed")
+_FAILURES_SHOWN = 5
+_NO_MAXIMUM = 2**31 - 1
+
+
+@command
+def land(
+    invocation: Invocation,
+    file: PayloadFile,
+    mapping: Annotated[
+        str | None, Option("--mapping", "-m", help="The source mapping.", show_default="the org's only one")
+    ] = None,
+    items: ItemsPath = None,
+    lines: Lines = False,
+    identity_path: Annotated[str | None, Option(help="A payload's id, if the mapping gives none.")] = None,
+    title_path: Annotated[str | None, Option(help="A payload's title, if the mapping gives none.")] = None,
+    observed_at: Annotated[str | None, Option(help="When the source was like this (RFC 3339).")] = None,
+    sync: Annotated[bool, Option("--sync", help="Then delete what the file no longer has.")] = False,
+    max_deletes: Annotated[int | None, Option(min=0, help="Refuse a sync that would delete more.")] = None,
+    failed: Annotated[
+        Path | None, Option(help="Where to save failed payloads.", show_default="NAME.failed.jsonl")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Report what would happen; change nothing.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Land a file's payloads through a source mapping."""
+    if failed and failed.exists() and file.exists() and failed.samefile(file):
+        raise CommandError("--failed names the file that is being landed.")
+    stem = "stdin" if file == STANDARD_INPUT else file.stem
+    run = _Run(
+        dry_run, failed or (None if dry_run else Path(f"{stem}.failed.jsonl")), set() if sync else None
+    )
+    client = invocation.client
+    try:
+        with open_text(file) as text:
+            mapping = mapping or _only_source_mapping(client)
+            parts = client.land_in_parts(
+                mapping,
+                run.readable(read_payloads(text, file, items, lines)),
+                identity_path=identity_path,
+                title_path=title_path,
+                observed_at=observed_at,
+                dry_run=dry_run,
+            )
+            for part in _with_progress(parts, text, file):
+                run.add(part)
+        if run.keep is not None and _may_sweep(run, max_deletes):
+            most = _NO_MAXIMUM if max_deletes is None else max_deletes
+            swept = client.sweep(mapping, run.keep, max_deletes=most, observed_at=observed_at, dry_run=True)
+            if (count := swept["counts"]["deleted"]) and not dry_run:
+                output.confirm(
+                    f"Delete {output.counted(count, 'record')} that {file} does not have?", yes=yes
+                )
+                swept = client.sweep(mapping, run.keep, max_deletes=count, observed_at=observed_at)
+            run.counts.update({status: swept["counts"][status] for status in ("deleted", "failed")})
+            run.failures += [{"error": each["error"]} for each in swept["results"] if "error" in each][:1]
+    except BaseException:
+        if run.counts.total():
+            invocation.show(run.finish(), _show_summary)
+        raise
+    invocation.show(run.finish(), _show_summary)
+    if run.counts["failed"]:
+        raise typer.Exit(1)
+
+
+@dataclass
+class _Run:
+    """The tally of one landing. Only the record ids for a sync grow with the file."""
+
+    dry_run: bool
+    failed_path: Path | None
+    keep: set[str] | None
+    counts: Counter[str] = field(default_factory=Counter)
+    stale: int = 0
+    failures: list[dict[str, Any]] = field(default_factory=list)
+    coverage: dict[str, Counter[str]] = field(default_factory=dict)
+    _lines_in_flight: deque[int] = field(default_factory=deque)
+    _saved: IO[bytes] | None = None
+
+    def readable(self, payloads: Iterator[Payload]) -> Iterator[Any]:
+        for payload in payloads:
+            if payload.fault:
+                self._fail({"line": payload.line, "error": payload.fault.body, "text": payload.value})
+            else:
+                self._lines_in_flight.append(payload.line)
+                yield payload.value
+
+    def add(self, part: "LandedPart") -> None:
+        for payload, result in zip(part.payloads, part.reply["results"], strict=True):
+            line = self._lines_in_flight.popleft()
+            if result["status"] == "failed":
+                self._fail({"line": line, "error": result["error"], "payload": payload})
+                continue
+            self.counts[result["status"]] += 1
+            self.stale += result.get("stale", False)
+            if self.keep is not None:
+                self.keep.add(result["recordId"])
+        for name, counts in part.reply.get("coverage", {}).items():
+            self.coverage.setdefault(name, Counter()).update(counts)
+
+    def _fail(self, failure: dict[str, Any]) -> None:
+        self.counts["failed"] += 1
+        if len(self.failures) < _FAILURES_SHOWN:
+            self.failures.append({"line": failure["line"], "error": failure["error"]})
+        if self.failed_path:
+            self._saved = self._saved or self.failed_path.open("wb")
+            self._saved.write(output.as_json(failure, indent=None))
+
+    def finish(self) -> dict[str, Any]:
+        if self._saved:
+            self._saved.close()
+        return {
+            "dryRun": self.dry_run,
+            "counts": {status: self.counts[status] for status in _STATUSES},
+            "stale": self.stale,
+            "failures": self.failures,
+            "failedFile": self._saved and str(self.failed_path),
+            "coverage": self.coverage,
+        }
+
+
+def _only_source_mapping(client: "Client") -> str:
+    sources: list[str] = [
+        each["id"] for each in client.effective()["mappings"] if each["purpose"] == "source"
+    ]
+    if not sources:
+        raise CommandError("This org has no source mapping.", "Run `memorix pack infer`, then `pack ensure`.")
+    if len(sources) > 1:
+        raise CommandError("This org has several source mappings.", f"Pass --mapping: {', '.join(sources)}.")
+    return sources[0]
+
+
+def _with_progress(
+    parts: Iterator["LandedPart"], text: io.TextIOWrapper, file: Path
+) -> Iterator["LandedPart"]:
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = output.console(stderr=True)
+    size = file.stat().st_size if file.is_file() else None
+    columns = TextColumn("Landed {task.fields[landed]:,}"), BarColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=size, landed=0)
+        for part in parts:
+            yield part
+            progress.update(
+                task,
+                completed=size and os.lseek(text.fileno(), 0, os.SEEK_CUR),
+                landed=part.start + len(part.payloads),
+            )
+
+
+def _may_sweep(run: _Run, max_deletes: int | None) -> bool:
+    if run.counts["failed"]:
+        # A failed payload has no known record id, so its record would look as if the source had lost it.
+        output.note("The sync deleted nothing, because some payloads failed.", "yellow")
+        return False
+    if not run.keep and max_deletes is None:
+        message = "The file has no payloads, so a sync would delete every record of this mapping."
+        raise CommandError(message, "If you mean that, say how many with --max-deletes.")
+    return True
+
+
+def _show_summary(summary: dict[str, Any]) -> None:
+    counts = ", ".join(f"{count:,} {status}" for status, count in summary["counts"].items() if count)
+    output.line(f"{'Dry run: ' if summary['dryRun'] else ''}{counts or 'no payloads'}")
+    if summary["stale"]:
+        output.line(f"{summary['stale']:,} of the unchanged were observed before what is stored.")
+    if summary["coverage"]:
+        kinds = ("present", "missing", "failed")
+        rows = [(name, *(each[kind] for kind in kinds)) for name, each in summary["coverage"].items()]
+        output.table(("output", *kinds), rows)
+    for failure in summary["failures"]:
+        place = f"line {failure['line']}" if "line" in failure else "sync"
+        output.note(f"{place}: {failure['error']['message']} [{failure['error']['code']}]", "red")
+    if summary["failedFile"]:
+        output.note(f"The failed payloads are in {summary['failedFile']}, each with its reason.")

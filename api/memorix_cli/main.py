@@ -1,0 +1,70 @@
+"""The command tree. Its modules import heavy libraries only inside commands, so that --help is quick."""
+
+from collections.abc import Callable
+
+from typer import Typer
+
+from memorix_cli import landing, objects, operating, packs, queries, records, validation
+from memorix_cli.invocation import common_options
+from memorix_cli.serve import serve
+
+
+def _group(summary: str, **commands: Callable[..., None]) -> Typer:
+    group = Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+    )
+    for name, function in commands.items():
+        group.command(name.removesuffix("_"))(function)
+    return group
+
+
+app = _group(
+    "Run and use a Memorix data service.",
+    serve=serve,
+    land=landing.land,
+    get=records.get,
+    query=queries.query,
+    history=records.history,
+    delete=records.delete,
+    topology=packs.topology,
+    export=operating.export_org,
+    import_=operating.import_org,
+)
+app.callback()(common_options)
+app.add_typer(
+    _group(
+        "Infer, check and install packs.",
+        infer=packs.infer,
+        validate=validation.validate_packs,
+        plan=packs.plan,
+        ensure=packs.ensure,
+    ),
+    name="pack",
+)
+app.add_typer(_group("Check records offline.", validate=validation.validate_records), name="record")
+app.add_typer(
+    _group(
+        "Work with records as flat objects.",
+        create=objects.create,
+        get=objects.get,
+        update=objects.update,
+        delete=objects.delete,
+        find=objects.find,
+    ),
+    name="object",
+)
+app.add_typer(
+    _group(
+        "Manage API keys.", create=operating.create_key, list=operating.list_keys, revoke=operating.revoke_key
+    ),
+    name="keys",
+)
+
+
+def main() -> None:
+    app(prog_name="memorix")

@@ -1,0 +1,107 @@
+"""`memorix object create|get|update|delete|find`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from memorix_cli import output
+from memorix_cli.errors import CommandError
+from memorix_cli.files import object_argument
+from memorix_cli.invocation import Invocation, Yes, command
+
+Memory = Annotated[str, Argument(metavar="MEMORY", help="org::agent")]
+ObjectType = Annotated[str, Argument(metavar="TYPE", help="An object type.")]
+Ref = Annotated[str, Argument(metavar="ID", help="The object's id.")]
+Fields = Annotated[str, Argument(metavar="FIELDS", help="A JSON object, @file or -.")]
+_MOST_COLUMNS = 6
+
+
+@command
+def create(
+    invocation: Invocation,
+    memory: Memory,
+    object_type: ObjectType,
+    fields: Fields,
+    object_key: Annotated[str | None, Option(help="Its natural key.", show_default="generated")] = None,
+    name: Annotated[str | None, Option(help="Its title.")] = None,
+) -> None:
+    """Create an object."""
+    values = object_argument(fields, "FIELDS")
+    created = invocation.client.create_object(memory, object_type, values, key=object_key, name=name)
+    invocation.show(created, _show_object)
+
+
+@command
+def get(invocation: Invocation, ref: Ref) -> None:
+    """Show an object."""
+    if (found := invocation.client.get_object(ref)) is None:
+        raise _not_found(ref)
+    invocation.show(found, _show_object)
+
+
+@command
+def update(
+    invocation: Invocation,
+    ref: Ref,
+    fields: Fields,
+    reason: Annotated[str | None, Option(help="Kept in the history.")] = None,
+) -> None:
+    """Merge fields into an object, one level deep."""
+    updated = invocation.client.update_object(ref, object_argument(fields, "FIELDS"), reason=reason)
+    invocation.show(updated, _show_object)
+
+
+@command
+def delete(
+    invocation: Invocation,
+    ref: Ref,
+    hard: Annotated[bool, Option("--hard", help="Erase it and its history.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Delete an object. Its body is kept, unless --hard."""
+    if hard:
+        output.confirm(f"Erase {ref} and its history?", yes=yes)
+    if not invocation.client.delete_object(ref, hard=hard):
+        raise _not_found(ref)
+    invocation.show({"id": ref, "deleted": True}, lambda _: output.line(f"Deleted {ref}."))
+
+
+@command
+def find(
+    invocation: Invocation,
+    memory: Memory,
+    object_type: ObjectType,
+    match: Annotated[str | None, Option(help='Fields that must be equal: {"stage": "seed"}.')] = None,
+    where: Annotated[str | None, Option(help='A predicate: {"path": ["staff"], "gt": 10}.')] = None,
+    sort: Annotated[str | None, Option(help='One field: {"staff": "desc"}.')] = None,
+    limit: Annotated[int | None, Option(help="How many to show.", show_default="20")] = None,
+    offset: Annotated[int | None, Option(help="How many to skip.")] = None,
+) -> None:
+    """Find objects."""
+    found = invocation.client.find_objects(
+        memory,
+        object_type,
+        match=object_argument(match, "--match") if match else None,
+        where=object_argument(where, "--where") if where else None,
+        sort=object_argument(sort, "--sort") if sort else None,
+        limit=limit,
+        offset=offset,
+    )
+    invocation.show(found, _show_objects)
+
+
+def _not_found(ref: str) -> CommandError:
+    return CommandError(f"There is no object {ref!r}.", code="RECORD_NOT_FOUND")
+
+
+def _show_object(found: dict[str, Any]) -> None:
+    output.table(("field", "value"), found.items(), whole=2)
+
+
+def _show_objects(found: dict[str, Any]) -> None:
+    objects = found["objects"]
+    if objects:
+        names = dict.fromkeys(name for each in objects for name in each if name not in ("id", "type"))
+        columns = ["id", *names][:_MOST_COLUMNS]
+        output.table(columns, ([each.get(name, "") for name in columns] for each in objects))
+    output.line(f"{len(objects):,} of {output.counted(found['total'], 'object')}")

@@ -1,0 +1,97 @@
+"""What the user sees: results on standard output; notes, questions and errors on standard error."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from memorix_cli.errors import CommandError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_LONGEST_CELL = 200
+_PIPE_WIDTH = 10_000
+
+
+def printable(value: Any) -> str:
+    """One line in which stored text cannot drive the terminal."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def line(text: str, color: str | None = None) -> None:
+    typer.secho(printable(text), fg=color)
+
+
+def note(text: str, color: str | None = None) -> None:
+    typer.secho(printable(text), fg=color, err=True)
+
+
+def as_json(value: Any, indent: int | None = 2) -> bytes:
+    """UTF-8 whatever the locale, so that a redirected result reads back exactly."""
+    return json.dumps(value, ensure_ascii=False, indent=indent).encode(errors="backslashreplace") + b"\n"
+
+
+def document(value: Any) -> None:
+    typer.echo(as_json(value), nl=False)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _PIPE_WIDTH  # one row stays one line, for grep
+    return made
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: int = 1) -> None:
+    """Long cells are shortened, except in the first `whole` columns, which hold what a user would copy."""
+    from rich.box import SIMPLE_HEAD
+    from rich.table import Table
+
+    grid = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings):
+        grid.add_column(printable(heading), overflow="fold", no_wrap=index == 0)
+    for row in rows:
+        cells = [printable(value) for value in row]
+        grid.add_row(*cells[:whole], *map(_shortened, cells[whole:]))
+    console().print(grid)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+
+
+def issue_text(issue: Mapping[str, Any]) -> str:
+    return f"{issue['path'] or '/'}: {issue['message']} [{issue['code']}]"
+
+
+def error(body: Mapping[str, Any]) -> None:
+    note(f"Error: {body['message']} [{body['code']}]", "red")
+    issues = body.get("issues", ())
+    if len(issues) > 1 or any(issue["code"] != body["code"] for issue in issues):
+        for issue in issues:
+            note(f"  {issue_text(issue)}")
+    if hint := body.get("next"):
+        note(hint)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return only if the user agrees, or did so in advance."""
+    try:
+        agreed = yes or typer.confirm(printable(question), err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        raise CommandError(
+            "Not confirmed, so nothing was erased.", "In a script, pass --yes.", "NOT_CONFIRMED"
+        )

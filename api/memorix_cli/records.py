@@ -1,0 +1,131 @@
+"""`memorix get`, `history` and `delete`."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from memorix_cli import output
+from memorix_cli.invocation import Invocation, Yes, command
+
+if TYPE_CHECKING:
+    from memorix_client import Client, Record
+
+Route = Annotated[
+    str,
+    Argument(metavar="TYPE", help="An object type (its leading content type), or objectType/contentType."),
+]
+RecordId = Annotated[str, Argument(metavar="RECORD_ID", show_default=False)]
+Variant = Annotated[str | None, Option(help="The discriminator's value.")]
+
+
+@command
+def get(
+    invocation: Invocation,
+    route: Route,
+    record_id: RecordId,
+    variant: Variant = None,
+    revision: Annotated[int | None, Option(help="An earlier revision.")] = None,
+    deleted: Annotated[bool, Option("--deleted", help="Show it even if it is logically deleted.")] = False,
+) -> None:
+    """Show one record."""
+    client = invocation.client
+    record = client.get(
+        *_resolved(client, route), record_id, variant=variant, revision=revision, include_deleted=deleted
+    )
+    invocation.show(record, _show_record)
+
+
+@command
+def history(
+    invocation: Invocation,
+    route: Route,
+    record_id: RecordId,
+    variant: Variant = None,
+    limit: Annotated[int, Option(min=1, help="How many revisions to show.")] = 100,
+) -> None:
+    """Show a record's revisions, newest first, with what each changed."""
+    client = invocation.client
+    # One more than is shown, to compare the oldest with.
+    revisions = list(islice(client.history(*_resolved(client, route), record_id, variant=variant), limit + 1))
+    if invocation.json:
+        output.document({"items": revisions[:limit]})
+        return
+    columns = ("revision", "writtenAt", "action", "caller", "reason")
+    rows = [
+        (*(newer.get(column) or "" for column in columns), ", ".join(_changed(newer, older)))
+        for newer, older in zip_longest(revisions[:limit], revisions[1:])
+    ]
+    output.table((*columns, "changed"), rows)
+
+
+@command
+def delete(
+    invocation: Invocation,
+    route: Route,
+    record_id: RecordId,
+    variant: Variant = None,
+    purge: Annotated[bool, Option("--purge", help="Erase it and its history, whatever the policy.")] = False,
+    reason: Annotated[str | None, Option(help="Kept in the history or the ledger.")] = None,
+    expected_revision: Annotated[int | None, Option(help="Refuse if it is at another revision.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Delete one record, by its content type's policy."""
+    client = invocation.client
+    address = (*_resolved(client, route), record_id)
+    named = f"{address[0]}/{address[1]} {record_id}" + (f" ({variant})" if variant else "")
+    output.confirm(f"Erase {named} and its history?" if purge else f"Delete {named}?", yes=yes)
+    reply = client.delete(
+        *address, variant=variant, purge=purge, reason=reason, expected_revision=expected_revision
+    )
+    invocation.show(
+        reply, lambda _: output.line(f"Deleted {named} ({'purged' if purge else reply['mode']}).")
+    )
+
+
+def _resolved(client: "Client", route: str) -> tuple[str, str]:
+    object_type, _, content_type = route.partition("/")
+    if not content_type:
+        declared = {each["id"]: each["contentTypes"] for each in client.effective()["objectTypes"]}
+        # For an unknown object type any content type will do: the service refuses it, naming the nearest.
+        choices = declared.get(object_type, [{"id": "snapshots"}])
+        content_type = next((each for each in choices if each.get("leading")), choices[0])["id"]
+    return object_type, content_type
+
+
+def _leaves(value: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, child in value.items():
+        if isinstance(child, dict) and child:
+            yield from _leaves(child, f"{prefix}{key}.")
+        else:
+            yield prefix + key, child
+
+
+def _content(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    shown_elsewhere = (
+        "format",
+        "recordId",
+        "revision",
+        "objectType",
+        "contentType",
+        "dataCategory",
+        "_system",
+    )
+    return list(_leaves({root: value for root, value in record.items() if root not in shown_elsewhere}))
+
+
+def _changed(newer: dict[str, Any], older: dict[str, Any] | None) -> list[str]:
+    if older is None:
+        return []
+    after, before = (
+        {path: repr(value) for path, value in _content(each["record"])} for each in (newer, older)
+    )
+    return [path for path in after | before if after.get(path) != before.get(path)]
+
+
+def _show_record(record: "Record") -> None:
+    system = record["_system"]
+    output.line(f"{record['objectType']}/{record['contentType']} {record['recordId']}", "cyan")
+    output.line(f"revision {record['revision']}, {system['state']}, modified {system['modifiedAt']}")
+    output.table(("path", "value"), _content(record), whole=2)
