@@ -1,0 +1,127 @@
+"""The JSON of a query, as far as a shape can check it. OpenAPI and the MCP tools describe these."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from memorix_data.format.shapes import Shape, Text
+from memorix_data.format.times import Instant, parse_instant
+from memorix_data.format.values import Json, JsonObject
+
+MOST_ROWS = 1000
+MOST_DEPTH = 3
+MOST_KEYS = 8
+MOST_SELECTED = 256
+MOST_DIMENSIONS = 8192
+_INSTANTS = range(-62_135_596_800_000_000, 253_402_300_800_000_000)  # the years 1 to 9999
+
+
+def _instant(value: Json) -> Instant:
+    if isinstance(value, str):
+        instant = parse_instant(value)
+        if instant is None:
+            raise ValueError(f"invalid RFC3339 timestamp: {value[:60]!a}; write it like 2025-05-01T00:00:00Z")
+        return instant
+    if type(value) is not int or value not in _INSTANTS:
+        raise ValueError("expected Unix microseconds within the years 1 to 9999, or an RFC3339 timestamp")
+    return value
+
+
+def _within(least: int, most: int, message: str) -> Callable[[int], int]:
+    def checked(number: int) -> int:
+        if not least <= number <= most:
+            raise ValueError(message)
+        return number
+
+    return checked
+
+
+def _between(least: int, most: int, message: str) -> tuple[Any, Any]:
+    schema = Field(json_schema_extra={"minimum": least, "maximum": most})
+    return AfterValidator(_within(least, most, message)), schema
+
+
+Time = Annotated[Instant, PlainValidator(_instant, json_schema_input_type=int | str)]
+Share = Annotated[float, Field(ge=0, le=1)]
+PathText = Annotated[str, Field(min_length=1, max_length=4096)]
+Version = Annotated[int, *_between(1, 1, "the only version is 1")]
+Rows = Annotated[int, *_between(1, MOST_ROWS, f"limit must be 1..={MOST_ROWS}")]
+Depth = Annotated[int, *_between(1, MOST_DEPTH, f"depth must be 1..={MOST_DEPTH}")]
+Nearest = Annotated[int, *_between(1, MOST_ROWS, f"k must be at least 1 and at most {MOST_ROWS}")]
+Coordinates = Annotated[
+    list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=1, max_length=MOST_DIMENSIONS)
+]
+
+
+class Moment(Shape):
+    """A point on both time axes. An omitted one is unbounded."""
+
+    at_valid_time: Time | None = None
+    at_tx_time: Time | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return self.at_valid_time is None and self.at_tx_time is None
+
+
+class SortEntry(Shape):
+    path: PathText
+    order: Literal["asc", "desc"] = "asc"
+
+
+class ExpandEntry(Shape):
+    """A walk along one relationship. Its id alone stands for an entry with these defaults."""
+
+    type: Text
+    direction: Literal["out", "in", "both"] = "out"
+    depth: Depth = 1
+    where: JsonObject | None = None
+    then: list[Any] | None = None
+
+
+class Vector(Shape):
+    """Orders the filtered records by their likeness to `text` or to the vector `near`."""
+
+    text: Text | None = None
+    near: Coordinates | None = None
+    model: Text | None = None
+    k: Nearest | None = None
+    """The records ranked; the query's `limit` when omitted."""
+    min_score: Share = 0.0
+    alpha: Share = 1.0
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if self.text is not None and self.near is not None:
+            raise ValueError("give text or near, not both")
+        if self.text is None and self.near is None:
+            raise ValueError("text or near is required")
+        return self
+
+
+class QueryDocument(Moment):
+    """A query. `where` maps each path to an operator object like `{"$gte": 7}`."""
+
+    v: Version = 1
+    find: Text
+    where: JsonObject | None = None
+    expand: list[Any] | None = Field(None, description="Relationship ids, or `ExpandEntry` objects.")
+    vector: Vector | None = None
+    sort: Annotated[list[SortEntry], Field(max_length=MOST_KEYS)] | None = None
+    select: Annotated[list[PathText], Field(min_length=1, max_length=MOST_SELECTED)] | None = None
+    group_by: Annotated[list[PathText], Field(min_length=1, max_length=MOST_KEYS)] | None = None
+    count: bool = False
+    markdown: bool = False
+    limit: Rows | None = None
+    cursor: str | None = None
+    trace: bool = False
+
+
+class CompareDocument(Shape):
+    """One query, and the two moments at which its answers are compared."""
+
+    query: QueryDocument
+    earlier: Moment = Field(alias="from")
+    later: Moment = Field(alias="to")
+    cursor: str | None = Field(None, description="May stand here or in `query`.")
