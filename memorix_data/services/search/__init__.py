@@ -1,0 +1,8 @@
+"""The read side: every list, query, snapshot and comparison runs one logical plan here."""
+
+from memorix_data.services.search.listings import Listings
+from memorix_data.services.search.reading import Reading
+from memorix_data.services.search.requests import EdgeListing, Listing, Paging
+from memorix_data.services.search.service import Scorer, Search
+
+__all__ = ["EdgeListing", "Listing", "Listings", "Paging", "Reading", "Scorer", "Search"]

@@ -1,0 +1,88 @@
+"""The first records of an order, gathered in bounded memory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from memorix_data.format.address import Address
+from memorix_data.format.limits import Limit
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.planning.order import Position, order_key, resume_point
+from memorix_data.storage.layout import split_row_key
+
+PAGE_BYTES = Limit.PAGE.most - 256 * 1024
+"""Leaves room for the rest of the reply."""
+
+
+class Hit(NamedTuple):
+    record: JsonObject
+    """As the reply shows it."""
+    key: str
+    values: tuple[Json, ...]
+    size: int
+
+    @classmethod
+    def of(cls, record: JsonObject, key: str, values: tuple[Json, ...] = ()) -> "Hit":
+        return cls(record, key, values, size_of(record))
+
+    @property
+    def address(self) -> Address:
+        return Address(self.record["objectType"], self.record["contentType"], *split_row_key(self.key))
+
+    @property
+    def position(self) -> Position:
+        return Position(self.values, self.address)
+
+
+def size_of(item: JsonObject) -> int:
+    """The bytes that an item adds to a reply."""
+    return len(orjson.dumps(item)) + 1
+
+
+@dataclass(slots=True)
+class Page:
+    """Up to `limit` hits in `budget` bytes. The first is kept whatever its size, so that paging advances."""
+
+    limit: int
+    descending: tuple[bool, ...] = ()
+    budget: int = PAGE_BYTES
+    hits: list[Hit] = field(default_factory=list)
+    following: Hit | None = None
+    """The first hit that did not fit."""
+
+    @property
+    def records(self) -> list[JsonObject]:
+        return [hit.record for hit in self.hits]
+
+    @property
+    def size(self) -> int:
+        return sum(hit.size for hit in self.hits)
+
+    @property
+    def resume_at(self) -> Position | None:
+        if self.following is None:
+            return None
+        return resume_point(self.hits[-1].position, self.following.position, self.descending)
+
+    def add(self, hits: Iterable[Hit], *, appended: bool = False) -> None:
+        """Keep the best. Hits that are `appended` are in order, and follow every earlier one."""
+        pool = [*self.hits, *([self.following] if self.following else ()), *hits]
+        if not appended:
+            pool.sort(key=lambda hit: order_key(hit.position, self.descending))
+        size = 0
+        for index, hit in enumerate(pool):
+            size += hit.size
+            if index == self.limit or (index and size > self.budget):
+                self.hits, self.following = pool[:index], hit
+                return
+        self.hits, self.following = pool, None
+
+    def is_closed_to(self, hit: Hit) -> bool:
+        """Whether nothing after this hit could change the page."""
+        if self.following is None:
+            return False
+        return not order_key(hit.position, self.descending) < order_key(
+            self.following.position, self.descending
+        )

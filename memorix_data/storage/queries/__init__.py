@@ -1,0 +1,1 @@
+"""Plans, run in MongoDB."""
