@@ -95,6 +95,8 @@ class MemorixError(Exception):
         self.message = message
         self.issues = tuple(issues)
         self.details = details
+        self.about: dict[str, str] = {}
+        """The record that a batch's item had been found to address, if it got that far."""
 
     @classmethod
     def at(cls, code: Code, path: str, message: str) -> "MemorixError":

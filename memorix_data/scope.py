@@ -8,6 +8,7 @@ from memorix_data.errors import Code, MemorixError
 
 DEFAULT_ORG = "default"
 ANONYMOUS = "anonymous"
+LONGEST_CALLER = 256
 _ORG = re.compile(r"[a-z0-9][a-z0-9._-]{0,42}")
 
 
@@ -41,10 +42,17 @@ class Scope:
 
     def __post_init__(self) -> None:
         checked_org(self.org)
+        if len(self.caller) > LONGEST_CALLER:
+            raise MemorixError(Code.BAD_REQUEST, f"A caller's name has at most {LONGEST_CALLER} characters.")
 
     def require(self, grant: Grant) -> None:
         if grant not in self.grants:
             raise MemorixError(Code.FORBIDDEN, f"This key lacks the '{grant}' scope.")
+
+    def require_org(self, org: str) -> None:
+        """For a request that names an org somewhere other than its header."""
+        if org != self.org and Grant.ADMIN not in self.grants:
+            raise MemorixError(Code.FORBIDDEN, f"This key is for the org {self.org!r}.")
 
     def require_agent(self, agent_id: str) -> None:
         if self.own_agents is not None and agent_id not in self.own_agents:

@@ -52,7 +52,7 @@ class ContentType:
     id: str
     category: str
     profile: Profile | None
-    """None only in a stored pack that lacks the descriptor, and for a dropped type."""
+    """None only in a stored pack that lacks the descriptor."""
     agents: frozenset[str] = frozenset()
     """The agents whose packs declare it."""
     required: bool = False
@@ -172,6 +172,13 @@ class Catalog:
     """Routes that no pack declares any more, by object type and content type. They can only be purged."""
     declarations: JsonObject = field(default_factory=dict)
     """The packs as one normalized document, by kind: what effective metadata is cut from."""
+
+    @property
+    def categories(self) -> set[str]:
+        """Those whose databases may hold something."""
+        return {each.category for each in self.object_types.values()} | {
+            each.category for each in self.dropped.values()
+        }
 
     def content_types(self) -> list[ContentType]:
         return [each for owner in self.object_types.values() for each in owner.content_types.values()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.address import RESERVED_CONTENT_TYPE, is_type_id
+from memorix_data.format.address import RESERVED_CONTENT_TYPE, Address, is_type_id
 from memorix_data.format.shapes import suggestion
 from memorix_data.metadata.catalog import (
     Abstract,
@@ -39,6 +39,12 @@ class Visible:
     def sees(self, declared: _Declared) -> bool:
         agents = declared.agents
         return self.agent_ids is None or agents is None or not agents.isdisjoint(self.agent_ids)
+
+    def sees_row(self, address: Address) -> bool:
+        """Whether the address's content type is declared, and by one of this caller's agents."""
+        owner = self.catalog.object_types.get(address.object_type)
+        content_type = owner.content_types.get(address.content_type) if owner else None
+        return content_type is not None and self.sees(content_type)
 
     def only(self, declared: Mapping[str, DeclaredT]) -> dict[str, DeclaredT]:
         """The entries of one of the catalog's tables that this caller sees."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.address import Address
@@ -24,6 +24,9 @@ class Outcome:
     """What a batch reports beside the status."""
     row: JsonObject | None = None
     warnings: Iterable[Issue] = ()
+
+
+Result: TypeAlias = Outcome | MemorixError
 
 
 @dataclass(slots=True)

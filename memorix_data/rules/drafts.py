@@ -77,7 +77,7 @@ def enveloped(
 
     `times` are when the record was created and when it is written.
     """
-    record = {
+    record: JsonObject = {
         "format": FORMAT,
         "recordId": address.record_id,
         "revision": 1,

@@ -7,7 +7,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import MISSING, Json, JsonObject
-from memorix_data.metadata.catalog import DeclaredMapping
+from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Outcome, Slot, State
@@ -24,12 +24,13 @@ _PRIMARY = ("concept", "identifiers", "primary")
 _RECORD_ID = ("recordId",)
 
 
-def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> DeclaredMapping:
+def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> tuple[DeclaredMapping, ContentType]:
+    """The mapping, and the route that it writes to."""
     mapping = visible.mapping(mapping_id)
     if mapping.purpose != purpose:
         message = f"{mapping_id!r} has the purpose {mapping.purpose!r}; this route runs a {purpose} mapping"
         raise MemorixError.at(Code.BAD_REQUEST, "/mappingId", message)
-    return mapping
+    return mapping, writable_route(visible, mapping.object_type, mapping.content_type)
 
 
 def _is_stale(observed_at: Instant | None, slot: Slot) -> bool:
@@ -44,8 +45,7 @@ class Lander:
     """Turns the payloads of one request into commands."""
 
     def __init__(self, visible: Visible, caller: str, request: LandRequest) -> None:
-        self.mapping = mapping_for(visible, request.mapping_id, "source")
-        self.content_type = writable_route(visible, self.mapping.object_type, self.mapping.content_type)
+        self.mapping, self.content_type = mapping_for(visible, request.mapping_id, "source")
         self.author = Author(caller, NO_OPTIONS, "land")
         self.source_id = self.mapping.source_id or self.mapping.id
         self.observed_at = request.observed_at

@@ -53,14 +53,12 @@ class SetLink(Command):
         return self.visible.catalog.object_types[subject.object_type].category
 
     def _member(self, state: State, end: End, side: Side, at: str) -> Subject:
-        object_types = self.visible.catalog.object_types
         found = {
             address.object_type
             for address, live in state.directory[end.record_id].items()
             if (live or self.item.op == "unlink")
             and end.object_type in (None, address.object_type)
-            and (owner := object_types.get(address.object_type))
-            and address.content_type in self.visible.only(owner.content_types)
+            and self.visible.sees_row(address)
         }
         members = sorted(found & self.relationship.ends[side])
         if len(members) == 1:
@@ -68,7 +66,7 @@ class SetLink(Command):
         if members:
             problem = f"is held by {' and '.join(members)}; name one as objectType"
         elif found:
-            problem = f"is in {' and '.join(sorted(found))}, which the {side!r} end of {self.relationship.id} excludes"
+            problem = f"is in {' and '.join(sorted(found))}, which this end does not admit"
         else:
             problem = "does not exist"
         raise MemorixError.at(Code.RELATIONSHIP_INVALID, at, f"{end.record_id!r} {problem}")

@@ -34,7 +34,7 @@ class Addressed(Shape):
 
 class PatchRequest(Options, Addressed):
     set: dict[str, Any] = Field({}, description=r"Values by dotted path; `\.` is a literal dot.")
-    remove: list[str] = []
+    remove: list[str] = Field([])
     patch_id: Note | None = None
 
 

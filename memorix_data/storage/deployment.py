@@ -7,7 +7,7 @@ from pymongo import MongoClient
 from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure
 
 from memorix_data.errors import StartupError
-from memorix_data.storage.layout import SYSTEM_DATABASE
+from memorix_data.storage.driver import SYSTEM_DATABASE
 
 OLDEST_VERSION = 7
 _WAIT_MS = 10_000

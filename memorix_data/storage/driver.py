@@ -2,14 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
 # queries or waiting change feeds hold up every other request.
 os.environ.setdefault("MOTOR_MAX_WORKERS", "64")
 
+import pymongo
 from bson.raw_bson import RawBSONDocument
 from motor.motor_asyncio import (
     AsyncIOMotorChangeStream,
@@ -19,8 +21,10 @@ from motor.motor_asyncio import (
     AsyncIOMotorDatabase,
 )
 from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
+from pymongo.read_concern import ReadConcern
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
 from memorix_data.storage.codec import decode
 
@@ -31,12 +35,16 @@ Session: TypeAlias = AsyncIOMotorClientSession
 ChangeStream: TypeAlias = AsyncIOMotorChangeStream[Any]
 Filter: TypeAlias = Mapping[str, Any]
 
+APPLICATION = "memorix-data"
+SYSTEM_DATABASE = "memorix-system"
 READ_SECONDS = 10
 """MongoDB stops a read after this long."""
 PATIENCE_SECONDS = 13
 """A caller hears of an unreachable database after this long at most."""
 
 _WHOLE_BATCH = 100_000
+_BATCH_ROWS = 1024
+_BATCH_BYTES = 4 * 1024 * 1024
 _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
 # Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
 _PASSING = {
@@ -67,7 +75,7 @@ def connect(url: str) -> Client:
     """A client whose writes are on a majority and journaled, and whose reads see only such writes."""
     return AsyncIOMotorClient(
         url,
-        appname="memorix-data",
+        appname=APPLICATION,
         document_class=RawBSONDocument,
         w="majority",
         journal=True,
@@ -87,6 +95,48 @@ async def close(client: Client) -> None:
 async def session_of(client: Client, *, snapshot: bool = False) -> AsyncIterator[Session]:
     async with await client.start_session(causal_consistency=False, snapshot=snapshot) as session:
         yield session
+
+
+@asynccontextmanager
+async def transaction(client: Client, read_concern: ReadConcern) -> AsyncIterator[Session]:
+    """A session in a transaction, which is aborted unless the caller commits it."""
+    async with session_of(client) as session:
+        session.start_transaction(read_concern)
+        yield session
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    sharded: bool
+    has_bulk_write: bool
+    """Whether one command can write to several collections, as it can from MongoDB 8."""
+
+
+async def describe(client: Client) -> Deployment:
+    """What the client is connected to, as its monitor last saw it."""
+    while not (servers := client.delegate.topology_description.known_servers):
+        async with patiently():
+            await client.admin.command("ping")
+    sharded = servers[0].server_type_name == "Mongos"
+    return Deployment(sharded, all(each.max_wire_version >= 25 for each in servers if each.is_readable))
+
+
+async def check_writable(client: Client) -> None:
+    """A primary can be alive and still lack the majority that a write needs, so this waits for one."""
+    async with patiently():
+        with pymongo.timeout(5):
+            try:
+                await client[SYSTEM_DATABASE]["secrets"].update_one(
+                    {"_id": "cursors"}, {"$inc": {"probes": 1}}
+                )
+            except PyMongoError as error:
+                raise unavailable() from error
+
+
+async def server_aggregate(client: Client, pipeline: Sequence[Filter]) -> list[JsonObject]:
+    """The result of a pipeline that reads the server's own state."""
+    admin = client.get_database("admin", read_concern=ReadConcern("local"))
+    return await _drain(admin.aggregate(pipeline), None)
 
 
 def watch(client: Client, pipeline: Sequence[Filter], **options: Any) -> ChangeStream:
@@ -143,11 +193,72 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
     return await _drain(cursor, options.get("session"))
 
 
+async def batches(
+    collection: Collection, pipeline: Sequence[Filter], milliseconds: int
+) -> AsyncGenerator[list[JsonObject], None]:
+    """The pipeline's result, decoded a few megabytes at a time."""
+    cursor: Any = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
+    try:
+        while cursor.alive:
+            batch, size = [], 0
+            async with patiently():
+                async for document in cursor:
+                    batch.append(decode(document))
+                    size += len(document.raw)
+                    if size >= _BATCH_BYTES or len(batch) == _BATCH_ROWS:
+                        break
+            if batch:
+                yield batch
+    except GeneratorExit:
+        if cursor.alive:
+            await cursor.close()
+        raise
+
+
 async def _drain(cursor: Any, session: Session | None) -> list[JsonObject]:
     if session is not None:  # a transaction needs the driver's error labels to know what it may retry
         return [decode(document) for document in await cursor.to_list(None)]
     async with patiently():
         return [decode(document) for document in await cursor.to_list(None)]
+
+
+@dataclass(slots=True)
+class Page:
+    documents: list[JsonObject]
+    size: int
+    """Their bytes as BSON."""
+    cut_short: bool
+    """Whether more documents match."""
+
+
+async def find_within(collection: Collection, where: Filter, budget: int, **options: Any) -> Page:
+    """The matches that fit in `budget` bytes. MongoDB sends 16 MiB at a time, so memory is bounded."""
+    cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
+    if options.get("session") is not None:
+        return await _fill(cursor, budget)
+    async with patiently():
+        return await _fill(cursor, budget)
+
+
+async def _fill(cursor: Any, budget: int) -> Page:
+    page = Page([], 0, False)
+    async for document in cursor:
+        if page.size + len(document.raw) > budget:
+            page.cut_short = True
+            await cursor.close()
+            break
+        page.size += len(document.raw)
+        page.documents.append(decode(document))
+    return page
+
+
+async def find_page(collection: Collection, where: Filter, limit: int, **options: Any) -> Page:
+    """Up to `limit` matches, and fewer if they would pass the size limit of a page."""
+    page = await find_within(collection, where, Limit.PAGE.most, limit=limit + 1, **options)
+    if len(page.documents) > limit:
+        page.documents.pop()
+        page.cut_short = True
+    return page
 
 
 async def stream(collection: Collection, where: Filter, **options: Any) -> AsyncIterator[JsonObject]:

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from memorix_data.format.address import CATEGORIES, Address
+from memorix_data.format.address import database_name as database_name
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage.driver import Client, Collection
 
-SYSTEM_DATABASE = "memorix-system"
+STORAGE_FORMAT = 1
+"""The version of what docs/storage.md describes."""
+
 OPERATIONAL = "operational"
 NUL = "\0"
-
-
-def database_name(org: str, category: str) -> str:
-    return f"{org.replace('.', '~')}-memorix-{category}"
 
 
 def database_names(org: str) -> list[str]:
@@ -46,6 +45,11 @@ def revision_key(address: Address, revision: int) -> str:
 
 def directory_key(address: Address) -> str:
     return NUL.join((address.record_id, address.object_type, address.content_type, address.variant))
+
+
+def directory_address(key: str) -> Address:
+    record_id, object_type, content_type, variant = key.split(NUL)
+    return Address(object_type, content_type, record_id, variant)
 
 
 def under(*parts: str) -> JsonObject:

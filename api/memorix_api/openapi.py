@@ -1,0 +1,117 @@
+"""The OpenAPI document, made from the routes' declarations."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from memorix_api.routing import Described, Endpoint, Needs
+from memorix_api.shapes import Error
+from memorix_data.format.values import JsonObject
+
+_HEADERS = {
+    "x-memorix-org-id": "The tenant. By default the key's org, else `default`.",
+    "x-memorix-caller": "Who is acting. By default the key's caller, else `anonymous`.",
+    "x-memorix-agent-ids": "A comma list of the agents whose types the caller sees. By default, all.",
+    "If-Match": "The `ETag` of the pack as it was read. A change since then refuses the request.",
+    "If-None-Match": "An `ETag` that the caller has; the reply is 304 if it is still current.",
+}
+_SCOPE_HEADERS = ("x-memorix-org-id", "x-memorix-caller", "x-memorix-agent-ids")
+_STATUSES = {200: "Done.", 201: "Created.", 304: "Not modified."}
+
+
+def openapi_document(all_endpoints: Sequence[Endpoint]) -> JsonObject:
+    endpoints = [each for each in all_endpoints if each.docs.reply is not None]
+    shapes = {Error, *(each.docs.reply for each in endpoints), *map(_body_shape, endpoints)} - {None}
+    adapters: list[Any] = [(shape, "validation", TypeAdapter(shape)) for shape in sorted(shapes, key=repr)]
+    keyed, definitions = TypeAdapter.json_schemas(adapters, ref_template="#/components/schemas/{model}")
+    schemas = {shape: schema for (shape, _), schema in keyed.items()}
+    paths: dict[str, JsonObject] = {}
+    for endpoint in endpoints:
+        paths.setdefault(endpoint.path.replace(":path}", "}"), {})[endpoint.method.lower()] = _operation(
+            endpoint, schemas
+        )
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Memorix data service",
+            "version": version("memorix-data"),
+            "description": "Declare types in a pack, write records under its rules, and read them back.",
+        },
+        "paths": paths,
+        "components": {
+            "schemas": definitions["$defs"],
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _body_shape(endpoint: Endpoint) -> Any:
+    return endpoint.body.shape if isinstance(endpoint.body, Described) else endpoint.body
+
+
+def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject:
+    docs = endpoint.docs
+    summary, _, description = inspect.cleandoc(endpoint.handler.__doc__ or "").partition("\n\n")
+    reply = {"content": {docs.media_type: {"schema": schemas[docs.reply]}}}
+    if docs.also_text:
+        reply["content"]["text/plain"] = {"schema": {"type": "string"}}
+    responses = {
+        str(status): {"description": _STATUSES[status]} | ({} if status == 304 else reply)
+        for status in docs.statuses
+    }
+    refusal = {
+        "description": "A refusal; `code` says which.",
+        "content": {"application/json": {"schema": schemas[Error]}},
+    }
+    operation = {
+        "operationId": endpoint.handler.__name__,
+        "tags": [endpoint.tag],
+        "summary": summary,
+        "description": description,
+        "parameters": _parameters(endpoint),
+        "responses": responses | {"4XX": refusal, "503": refusal},
+    }
+    if endpoint.needs is not Needs.NOTHING:
+        operation["security"] = [{"key": []}, {}]
+    if isinstance(endpoint.needs, str):
+        operation["description"] = f"{description}\n\nWith keys on, this needs `{endpoint.needs}`.".strip()
+    if endpoint.body:
+        content = {"schema": schemas[_body_shape(endpoint)], "example": docs.example}
+        operation["requestBody"] = {"required": True, "content": {"application/json": content}}
+    elif docs.body_media_type:
+        operation["requestBody"] = {
+            "required": True,
+            "content": {docs.body_media_type: {"schema": {"type": "string"}}},
+        }
+    return operation
+
+
+def _parameters(endpoint: Endpoint) -> list[JsonObject]:
+    text = {"type": "string"}
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": text}
+        for name in re.findall(r"{(\w+)", endpoint.path)
+    ]
+    if endpoint.query:
+        schema = endpoint.query.model_json_schema()
+        for name, declared in schema["properties"].items():
+            # A query string has no null: leaving the parameter out says that.
+            shape = next(each for each in declared.get("anyOf", [declared]) if each.get("type") != "null")
+            required, description = name in schema.get("required", ()), declared.get("description", "")
+            parameters.append(
+                {
+                    "name": name,
+                    "in": "query",
+                    "required": required,
+                    "description": description,
+                    "schema": shape,
+                }
+            )
+    headers = (*endpoint.docs.headers, *(() if endpoint.needs is Needs.NOTHING else _SCOPE_HEADERS))
+    return parameters + [
+        {"name": name, "in": "header", "description": _HEADERS[name], "schema": text} for name in headers
+    ]

@@ -1,0 +1,44 @@
+"""Replies as bytes, and the one place that renders an error."""
+
+from dataclasses import dataclass, field
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.values import Json
+
+_ERROR_HEADERS = {
+    Code.BUSY: {"retry-after": "1"},
+    Code.STORAGE_UNAVAILABLE: {"retry-after": "2"},
+    Code.UNAUTHENTICATED: {"www-authenticate": "Bearer"},
+}
+
+
+@dataclass(slots=True)
+class Reply:
+    body: bytes
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    media_type: str = "application/json"
+
+    @classmethod
+    def json(cls, value: Json, status: int = 200, **headers: str) -> "Reply":
+        return cls(orjson.dumps(value), status, headers)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [(name.encode(), value.encode()) for name, value in self.headers.items()]
+        if self.status != 304:
+            headers += [
+                (b"content-type", self.media_type.encode()),
+                (b"content-length", b"%d" % len(self.body)),
+            ]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+def error_reply(error: MemorixError, request_id: str) -> Reply:
+    headers = dict(_ERROR_HEADERS.get(error.code, ()))
+    if error.code is Code.METHOD_NOT_ALLOWED:
+        headers["allow"] = ", ".join(error.details["allow"])
+    return Reply(orjson.dumps(error.to_json() | {"request_id": request_id}), error.code.status, headers)

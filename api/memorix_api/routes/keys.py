@@ -1,0 +1,36 @@
+"""Access keys."""
+
+from memorix_api import shapes
+from memorix_api.calls import Call
+from memorix_api.replies import Reply
+from memorix_api.routing import Docs, Router
+from memorix_data.format.shapes import Shape
+from memorix_data.format.values import JsonObject
+from memorix_data.scope import Grant
+from memorix_data.services.access import KeyRequest
+
+router = Router("Keys")
+
+_KEY = {"orgId": "acme", "caller": "nightly-lander", "scopes": ["read", "write"]}
+
+
+class KeysQuery(Shape):
+    org_id: str | None = None
+
+
+@router.route("POST /api/keys", Grant.ADMIN, Docs(shapes.NewKey, _KEY, (201,)))
+async def create_key(call: Call, body: KeyRequest) -> Reply:
+    """Make a key, which is shown only this once"""
+    return Reply.json(await call.runtime.access.create_key(body), 201)
+
+
+@router.route("GET /api/keys", Grant.ADMIN, Docs(shapes.Items[shapes.Key]))
+async def list_keys(call: Call, query: KeysQuery) -> JsonObject:
+    """List keys"""
+    return await call.runtime.access.list_keys(query.org_id)
+
+
+@router.route("DELETE /api/keys/{id}", Grant.ADMIN, Docs(shapes.Ok))
+async def revoke_key(call: Call) -> JsonObject:
+    """Revoke a key, on every worker within two seconds"""
+    return await call.runtime.access.revoke_key(call.path("id"))

@@ -1,0 +1,82 @@
+"""What landers and skills use beyond single records."""
+
+from memorix_api import shapes
+from memorix_api.calls import Call
+from memorix_api.routing import Docs, Router
+from memorix_data.format.values import JsonObject
+from memorix_data.rules.requests import (
+    AbstractPatchRequest,
+    CompleteRequest,
+    DiscoverRequest,
+    LandRequest,
+    LinksRequest,
+    SweepRequest,
+)
+from memorix_data.scope import Grant
+from memorix_data.services.feeds import ChangesRequest, PendingRequest
+
+router = Router("Landers and skills")
+
+_LAND = {"mappingId": "kev-entries", "payloads": [{"cveID": "CVE-2099-0001"}], "dryRun": True}
+_SWEEP = {"mappingId": "kev-entries", "keep": ["cisa/cve/CVE-2099-0001"], "maxDeletes": 10, "dryRun": True}
+_THROUGH = {"objectType": "risks", "recordId": "register/riskId/R-1", "set": {"status": "open"}}
+_LINK = {
+    "relationshipDefinitionId": "OWNED_BY",
+    "from": {"recordId": "register/riskId/R-1"},
+    "to": {"recordId": "hr/team/platform"},
+}
+
+
+@router.route("POST /api/data/land", Grant.WRITE, Docs(shapes.Landed, _LAND))
+async def land(call: Call, body: LandRequest) -> JsonObject:
+    """Run a source mapping on up to 10,000 payloads, and write the results"""
+    return await call.runtime.landing.land(call.scope, body)
+
+
+@router.route("POST /api/data/sweep", Grant.WRITE, Docs(shapes.Results, _SWEEP))
+async def sweep(call: Call, body: SweepRequest) -> JsonObject:
+    """Delete what a mapping landed and its source no longer has"""
+    return await call.runtime.landing.sweep(call.scope, body)
+
+
+@router.route("POST /api/data/complete", Grant.WRITE, Docs(shapes.Results, {"mappingId": "project-defaults"}))
+async def complete(call: Call, body: CompleteRequest) -> JsonObject:
+    """Fill missing paths with a completion mapping"""
+    return await call.runtime.landing.complete(call.scope, body)
+
+
+@router.route("GET /api/data/pending", Grant.READ, Docs(shapes.Page[shapes.PendingSubject]))
+async def list_pending(call: Call, query: PendingRequest) -> JsonObject:
+    """List the subjects that a skill has yet to work on"""
+    return await call.runtime.feeds.pending(call.scope, query)
+
+
+@router.route("GET /api/data/changes", Grant.READ, Docs(shapes.Page[shapes.Change]))
+async def list_changes(call: Call, query: ChangesRequest) -> JsonObject:
+    """Follow changes in commit order
+
+    With no cursor the feed starts now. `nextCursor` is never null.
+    """
+    return await call.runtime.feeds.changes(call.scope, query)
+
+
+@router.route("PATCH /api/data/abstracts/{id:path}", Grant.WRITE, Docs(shapes.Results, _THROUGH))
+async def write_through(call: Call, body: AbstractPatchRequest) -> JsonObject:
+    """Write an abstract's properties through to their records, all or none"""
+    return await call.runtime.content.write_through(call.scope, call.path("id"), body)
+
+
+@router.route("POST /api/data/relationships", Grant.WRITE, Docs(shapes.Results, {"items": [_LINK]}))
+async def link(call: Call, body: LinksRequest) -> JsonObject:
+    """Link and unlink subjects"""
+    return await call.runtime.linking.link(call.scope, body)
+
+
+@router.route(
+    "POST /api/data/relationships/discover",
+    Grant.WRITE,
+    Docs(shapes.Discovered, {"relationshipDefinitionId": "OWNED_BY"}),
+)
+async def discover(call: Call, body: DiscoverRequest) -> JsonObject:
+    """Find the edges in records that are older than a discovery rule"""
+    return await call.runtime.linking.discover(call.scope, body)

@@ -1,0 +1,119 @@
+"""Packs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from memorix_api import shapes
+from memorix_api.calls import Call
+from memorix_api.replies import Reply
+from memorix_api.routing import Described, Docs, Router
+from memorix_data.format.shapes import Shape, Text
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.metadata.shapes import Pack
+from memorix_data.metadata.topology import mermaid
+from memorix_data.rules.requests import Revision
+from memorix_data.scope import Grant
+from memorix_data.services.metadata import Tagged
+
+router = Router("Metadata")
+
+_PACK = {
+    "format": "memorix-metadata/1",
+    "agentId": "library",
+    "agents": [{"id": "library", "name": "Library"}],
+    "objectTypes": [
+        {
+            "id": "books",
+            "name": "Book",
+            "dataCategory": "entity",
+            "contentTypes": [{"id": "snapshots", "profile": {"allowSnapshotBuckets": True}}],
+        }
+    ],
+}
+
+
+class EnsureQuery(Shape):
+    dry_run: bool = Field(
+        False, description="Change nothing, and report the stored records that would suffer."
+    )
+
+
+class AgentQuery(Shape):
+    agent_id: Text
+
+
+class RawQuery(AgentQuery):
+    revision: Revision | None = None
+
+
+class TopologyQuery(Shape):
+    format: Literal["json", "mermaid"] = Field("json", description="`mermaid` replies with plain text.")
+
+
+def _tagged(found: Tagged) -> Reply:
+    return (
+        Reply(b"", 304, {"etag": found.tag}) if found.body is None else Reply.json(found.body, etag=found.tag)
+    )
+
+
+@router.route(
+    "POST /api/metadata/ensure",
+    Grant.METADATA,
+    Docs(shapes.Ensured | shapes.EnsuredAll, _PACK, headers=("If-Match",)),
+)
+async def ensure(
+    call: Call, query: EnsureQuery, body: Annotated[Json, Described(Pack | list[Pack])]
+) -> JsonObject:
+    """Install an agent's pack, in place of its last one
+
+    An array of packs installs atomically.
+    """
+    return await call.runtime.installer.ensure(
+        call.scope, body, if_match=call.header("if-match"), dry_run=query.dry_run
+    )
+
+
+@router.route("GET /api/metadata/raw", Grant.READ, Docs(Pack))
+async def get_pack(call: Call, query: RawQuery) -> Reply:
+    """Read a pack as it was installed"""
+    return _tagged(await call.runtime.metadata.raw(call.scope, query.agent_id, query.revision))
+
+
+@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(shapes.Ok, headers=("If-Match",)))
+async def uninstall(call: Call, query: AgentQuery) -> JsonObject:
+    """Uninstall a pack; its records stay"""
+    return await call.runtime.installer.uninstall(
+        call.scope, query.agent_id, if_match=call.header("if-match")
+    )
+
+
+@router.route(
+    "GET /api/metadata/effective",
+    Grant.READ,
+    Docs(shapes.Effective, statuses=(200, 304), headers=("If-None-Match",)),
+)
+async def get_effective(call: Call) -> Reply:
+    """Read the packs merged, as this caller sees them"""
+    return _tagged(await call.runtime.metadata.effective(call.scope, call.header("if-none-match")))
+
+
+@router.route("GET /api/metadata/topology", Grant.READ, Docs(shapes.Topology, also_text=True))
+async def get_topology(call: Call, query: TopologyQuery) -> JsonObject | Reply:
+    """Read the object types and what joins them"""
+    topology = await call.runtime.metadata.topology(call.scope)
+    if query.format == "mermaid":
+        return Reply(mermaid(topology).encode(), media_type="text/plain; charset=utf-8")
+    return topology
+
+
+@router.route("GET /api/metadata/agents", Grant.READ, Docs(shapes.Items[shapes.InstalledPack]))
+async def list_agents(call: Call) -> JsonObject:
+    """List the installed agents"""
+    return await call.runtime.metadata.agents(call.scope)
+
+
+@router.route("GET /api/metadata/history", Grant.READ, Docs(shapes.Items[shapes.InstalledPack]))
+async def get_pack_history(call: Call, query: AgentQuery) -> JsonObject:
+    """List an agent's revisions, newest first"""
+    return await call.runtime.metadata.history(call.scope, query.agent_id)

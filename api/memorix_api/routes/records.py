@@ -1,0 +1,115 @@
+"""Records, one at a time and in batches."""
+
+from typing import Annotated
+
+from memorix_api import shapes
+from memorix_api.calls import Call
+from memorix_api.replies import Reply
+from memorix_api.routing import Described, Docs, Router
+from memorix_data.format.envelope import Envelope
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.rules.requests import BatchRequest, DeleteRequest, PatchRequest, RestoreRequest
+from memorix_data.scope import Grant
+from memorix_data.services.reader import (
+    DeletionsRequest,
+    DirectoryRequest,
+    HistoryRequest,
+    OneRequest,
+    SubjectRequest,
+)
+
+router = Router("Records")
+
+_ADDRESS = {"objectType": "competitor", "contentType": "snapshots", "recordId": "web/domain/example.com"}
+_RECORD = {
+    **_ADDRESS,
+    "concept": {
+        "title": "Example Inc.",
+        "identifiers": {"primary": {"issuer": "web", "kind": "domain", "value": "example.com"}},
+    },
+    "data": {"name": "Example Inc.", "stage": "seed"},
+}
+_PATCH = {**_ADDRESS, "set": {"data.fundingUsd": 2_500_000}}
+
+
+def _written(reply: JsonObject) -> Reply:
+    return Reply.json(reply, 201 if reply["status"] == "created" else 200)
+
+
+@router.route(
+    "POST /api/data/content", Grant.WRITE, Docs(shapes.Written | shapes.Deleted, _RECORD, (200, 201))
+)
+async def write_record(call: Call, body: Annotated[Json, Described(shapes.WriteRequest)]) -> Reply:
+    """Create or replace a record
+
+    With no `recordId`, the primary identifier gives one. Content equal to what is stored is `unchanged`.
+    """
+    return _written(await call.runtime.content.write(call.scope, body))
+
+
+@router.route("GET /api/data/content/one", Grant.READ, Docs(Envelope))
+async def get_record(call: Call, query: OneRequest) -> JsonObject:
+    """Read a record"""
+    return await call.runtime.reader.one(call.scope, query)
+
+
+@router.route("PATCH /api/data/content", Grant.WRITE, Docs(shapes.Written | shapes.Deleted, _PATCH))
+async def patch_record(call: Call, body: PatchRequest) -> JsonObject:
+    """Set and remove paths of a record"""
+    return await call.runtime.content.patch(call.scope, body)
+
+
+@router.route("DELETE /api/data/content", Grant.WRITE, Docs(shapes.Deleted))
+async def delete_record(call: Call, query: DeleteRequest) -> JsonObject:
+    """Delete a record under its content type's policy
+
+    `purge` also needs the `purge` scope.
+    """
+    return await call.runtime.content.delete(call.scope, query)
+
+
+@router.route(
+    "POST /api/data/content/batch",
+    Grant.WRITE,
+    Docs(shapes.Results, {"items": [_RECORD, {"op": "patch", **_PATCH}]}),
+)
+async def write_batch(call: Call, body: BatchRequest) -> JsonObject:
+    """Write, patch and delete up to 1,000 records, in order
+
+    An item that is refused fails alone, unless the batch is `atomic`.
+    """
+    return await call.runtime.content.batch(call.scope, body)
+
+
+@router.route(
+    "POST /api/data/content/restore",
+    Grant.WRITE,
+    Docs(shapes.Written, {**_ADDRESS, "revision": 1}, (200, 201)),
+)
+async def restore_record(call: Call, body: RestoreRequest) -> Reply:
+    """Undelete a record, or write an old revision again"""
+    return _written(await call.runtime.content.restore(call.scope, body))
+
+
+@router.route("GET /api/data/content/history", Grant.READ, Docs(shapes.Page[shapes.Revision]))
+async def get_history(call: Call, query: HistoryRequest) -> JsonObject:
+    """List a record's revisions, newest first"""
+    return await call.runtime.reader.history(call.scope, query)
+
+
+@router.route("GET /api/data/subject", Grant.READ, Docs(shapes.SubjectView))
+async def get_subject(call: Call, query: SubjectRequest) -> JsonObject:
+    """Read every content type and variant of one subject"""
+    return await call.runtime.reader.subject(call.scope, query)
+
+
+@router.route("GET /api/data/directory", Grant.READ, Docs(shapes.Items[shapes.DirectoryEntry]))
+async def look_up(call: Call, query: DirectoryRequest) -> JsonObject:
+    """Find subjects by record id or by identifier, across object types"""
+    return await call.runtime.reader.directory(call.scope, query)
+
+
+@router.route("GET /api/data/deletions", Grant.READ, Docs(shapes.Page[shapes.LedgerEntry]))
+async def list_deletions(call: Call, query: DeletionsRequest) -> JsonObject:
+    """List the deletion ledger, oldest first"""
+    return await call.runtime.reader.deletions(call.scope, query)

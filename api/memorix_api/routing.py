@@ -1,0 +1,151 @@
+"""Declaring routes. One declaration drives access, parsing and the OpenAPI document.
+
+A handler takes a `Call`, and may take `query` and `body`, each annotated with its shape. FastAPI's own
+dependency and encoding machinery would cost more than most of these handlers do, so it is not used.
+"""
+
+import inspect
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Annotated, Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Send
+from starlette.types import Scope as AsgiScope
+
+from memorix_api.calls import Call, claims_of
+from memorix_api.gateway import EXCHANGE
+from memorix_api.replies import Reply
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.shapes import parse
+from memorix_data.format.values import Json, JsonObject, parse_json
+from memorix_data.scope import Grant, Scope
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[JsonObject | ASGIApp]])
+
+_NOBODY = Scope(grants=frozenset())
+
+
+class Needs(Enum):
+    """For a route that no one grant guards."""
+
+    NOTHING = auto()
+    """It serves nothing of any org."""
+    A_KEY = auto()
+    """Each operation behind it checks its own grant."""
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    """`body: Annotated[Json, Described(Shape)]` documents a body that the service validates itself."""
+
+    shape: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Docs:
+    """What the OpenAPI document says of a route, beside its handler's docstring and shapes."""
+
+    reply: Any = None
+    """The shape of the reply; None leaves the route out of the document."""
+    example: Json = None
+    """A body."""
+    statuses: tuple[int, ...] = (200,)
+    headers: tuple[str, ...] = ()
+    """Request headers of its own."""
+    media_type: str = "application/json"
+    also_text: bool = False
+    """Whether it can reply with plain text instead."""
+    body_media_type: str | None = None
+    """For a handler that reads the body itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    method: str
+    path: str
+    needs: Grant | Needs
+    handler: Callable[..., Awaitable[JsonObject | ASGIApp]]
+    query: type[BaseModel] | None
+    body: type[BaseModel] | Described | None
+    tag: str
+    docs: Docs
+
+    async def answer(self, call: Call) -> ASGIApp:
+        arguments: dict[str, Any] = {}
+        if self.query:
+            arguments["query"] = parse(self.query, call.parameters(), strict=False)
+        elif call.asgi["query_string"] and isinstance(self.needs, Grant):
+            parse(_NoParameters, call.parameters())
+        if self.body:
+            value = parse_json(await call.body())
+            arguments["body"] = value if isinstance(self.body, Described) else parse(self.body, value)
+        answer = await self.handler(call, **arguments)
+        return Reply.json(answer) if isinstance(answer, dict) else answer
+
+
+class _NoParameters(BaseModel, extra="forbid"):
+    pass
+
+
+@dataclass(slots=True)
+class Router:
+    tag: str
+    endpoints: list[Endpoint] = field(default_factory=list)
+
+    def route(
+        self, line: str, needs: Grant | Needs, docs: Docs | None = None
+    ) -> Callable[[Handler], Handler]:
+        """Declare the handler of `line`, such as "GET /api/data/subject"."""
+
+        def declare(handler: Handler) -> Handler:
+            method, path = line.split()
+            shapes = {name: each.annotation for name, each in inspect.signature(handler).parameters.items()}
+            body = shapes.get("body")
+            if get_origin(body) is Annotated:
+                body = get_args(body)[1]
+            self.endpoints.append(
+                Endpoint(method, path, needs, handler, shapes.get("query"), body, self.tag, docs or Docs())
+            )
+            return handler
+
+        return declare
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """The endpoints of one path, as an ASGI application."""
+
+    endpoints: dict[str, Endpoint]
+    bodies: Counter[str]
+
+    async def __call__(self, asgi: AsgiScope, receive: Receive, send: Send) -> None:
+        endpoint = self.endpoints.get("GET" if asgi["method"] == "HEAD" else asgi["method"])
+        if endpoint is None:
+            raise MemorixError(
+                Code.METHOD_NOT_ALLOWED, "This route has no such method.", allow=list(self.endpoints)
+            )
+        exchange, runtime, scope = asgi[EXCHANGE], asgi["app"].state.runtime, _NOBODY
+        exchange.route = endpoint.path
+        if endpoint.needs is not Needs.NOTHING:
+            scope = await runtime.access.scope_for(claims_of(exchange))
+            exchange.org = scope.org
+            if isinstance(endpoint.needs, Grant):
+                scope.require(endpoint.needs)
+        call = Call(runtime, scope, asgi, receive, exchange, self.bodies)
+        try:
+            reply = await endpoint.answer(call)
+            await reply(asgi, receive, send)
+        finally:
+            call.release()
+
+
+def routes_of(endpoints: Iterable[Endpoint]) -> list[Route]:
+    resources: dict[str, Resource] = {}
+    bodies: Counter[str] = Counter()
+    for endpoint in endpoints:
+        resources.setdefault(endpoint.path, Resource({}, bodies)).endpoints[endpoint.method] = endpoint
+    return [Route(path, resource) for path, resource in resources.items()]

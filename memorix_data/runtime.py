@@ -1,0 +1,60 @@
+"""The one place that wires the services together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from memorix_data.errors import StartupError
+from memorix_data.planning.cursors import Cursors
+from memorix_data.services.access import Access
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.content import Content
+from memorix_data.services.feeds import Feeds
+from memorix_data.services.installer import Installer
+from memorix_data.services.landing import Landing
+from memorix_data.services.linking import Linking
+from memorix_data.services.metadata import Metadata
+from memorix_data.services.reader import Reader
+from memorix_data.services.writer import Writer
+from memorix_data.settings import Settings
+from memorix_data.storage import driver
+from memorix_data.storage.driver import Client
+from memorix_data.storage.secrets import cursor_secret
+
+
+class Runtime:
+    """One worker's services. It holds nothing that another worker needs."""
+
+    def __init__(self, settings: Settings, client: Client, cursors: Cursors) -> None:
+        self.settings = settings
+        self.client = client
+        self.cursors = cursors
+        self.access = Access(client, settings.admin_key.get_secret_value() if settings.admin_key else None)
+        self.catalogs = catalogs = Catalogs(client)
+        self.writer = writer = Writer(client, catalogs, settings.queue_size)
+        self.installer = Installer(client)
+        self.metadata = Metadata(client, catalogs)
+        self.content = Content(writer)
+        self.landing = Landing(client, catalogs, writer)
+        self.linking = Linking(client, catalogs, writer)
+        self.reader = Reader(client, catalogs, cursors)
+        self.feeds = Feeds(client, catalogs, cursors)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, settings: Settings) -> AsyncIterator["Runtime"]:
+        """Connect to MongoDB. On leaving, queued writes are finished first."""
+        if settings.mongo_url is None:
+            raise StartupError("A worker needs MEMORIX_MONGO_URL; `memorix serve` can start MongoDB for you.")
+        client = driver.connect(settings.mongo_url.get_secret_value())
+        try:
+            runtime = cls(settings, client, Cursors(await cursor_secret(client)))
+            try:
+                yield runtime
+            finally:
+                await runtime.writer.drain()
+        finally:
+            await driver.close(client)
+
+    async def check_ready(self) -> None:
+        """Raises STORAGE_UNAVAILABLE unless MongoDB takes writes."""
+        await driver.check_writable(self.client)

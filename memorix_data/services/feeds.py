@@ -1,0 +1,90 @@
+"""What tells a skill that there is work: the change feed, and the list of pending subjects."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from memorix_data.format.address import checked_key
+from memorix_data.format.limits import Limit
+from memorix_data.format.paths import field_at
+from memorix_data.format.values import JsonObject, is_number
+from memorix_data.planning.cursors import Cursors
+from memorix_data.scope import Scope
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.reader import Paged
+from memorix_data.storage import changes, records
+from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant, row_key
+
+_BASED_ON = ("_system", "provenance", "basedOn")
+_PENDING_SECONDS = 5
+
+
+class ChangesRequest(Paged):
+    object_type: str | None = None
+    wait: Annotated[float, Field(ge=0, le=60, description="Seconds to wait for a first change.")] = 0
+
+
+class PendingRequest(Paged):
+    object_type: str
+    content_type: str = Field(description="What the skill writes.")
+    source: str = Field(description="The content type that the skill reads.")
+    variant: str | None = Field(None, description="The variant that the skill writes.")
+
+
+class Feeds:
+    def __init__(self, client: Client, catalogs: Catalogs, cursors: Cursors) -> None:
+        self._client = client
+        self._catalogs = catalogs
+        self._cursors = cursors
+
+    async def changes(self, scope: Scope, request: ChangesRequest) -> JsonObject:
+        visible = await self._catalogs.visible(scope)
+        if request.object_type is not None:
+            visible.object_type(request.object_type)
+        token = self._cursors.open(request.cursor, "changes", scope.org) if request.cursor else None
+        items: list[JsonObject] = []
+        async with changes.feed(Tenant(self._client, scope.org), token) as feed:
+            async for event in feed.events(request.wait, satisfied=lambda: bool(items)):
+                if not visible.sees_row(event.address(visible.catalog)):
+                    # Its type may have been declared while this request waited.
+                    visible = await self._catalogs.visible(scope)
+                address = event.address(visible.catalog)
+                hidden = scope.agent_ids is not None and not visible.sees_row(address)
+                if not hidden and request.object_type in (None, address.object_type):
+                    revision = {"revision": event.revision} if event.revision else {}
+                    items.append({"action": event.action, **address.to_json(), **revision})
+                    if len(items) == request.limit:
+                        break
+            return {"items": items, "nextCursor": self._cursors.seal(feed.token, "changes", scope.org)}
+
+    async def pending(self, scope: Scope, request: PendingRequest) -> JsonObject:
+        """The subjects whose target row is absent, or was not made from the source row's current revision.
+
+        A search that finds little ends its page early, with a cursor.
+        """
+        visible, tenant = await self._catalogs.visible(scope), Tenant(self._client, scope.org)
+        target = visible.route(request.object_type, request.content_type)
+        source = visible.route(request.object_type, request.source)
+        variant = target.default_variant if request.variant is None else request.variant
+        checked_key(variant, Limit.VARIANT, "/variant")
+        bound_to = ("pending", scope.org, target.object_type, target.id, source.id, variant)
+        last = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
+        items: list[JsonObject] = []
+        deadline = time.monotonic() + _PENDING_SECONDS
+        async for revisions in records.subject_revisions(tenant, source, last):
+            keys = [row_key(record_id, variant) for record_id in revisions]
+            targets = await records.rows_by_key(tenant, target, keys, [".".join(_BASED_ON)])
+            for record_id, revision in revisions.items():
+                row = targets.get(row_key(record_id, variant))
+                read = field_at(row, (*_BASED_ON, source.id))
+                if not (is_number(read) and read == revision):
+                    if len(items) == request.limit:
+                        return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}
+                    reason = "stale" if row else "missing"
+                    items.append({"recordId": record_id, "sourceRevision": revision, "reason": reason})
+                last = record_id
+            if time.monotonic() > deadline and last is not None:
+                return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}
+        return {"items": items, "nextCursor": None}

@@ -1,0 +1,211 @@
+"""Changing an org's packs: ensure and uninstall."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import orjson
+
+from memorix_data.errors import Code, Issue, MemorixError
+from memorix_data.format import times
+from memorix_data.format.limits import Limit
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.metadata import diff
+from memorix_data.metadata.catalog import Catalog
+from memorix_data.metadata.validation import validate_pack
+from memorix_data.rules.stranding import displaced_routes
+from memorix_data.scope import Scope
+from memorix_data.services.catalogs import compiled, outlast_leases
+from memorix_data.services.impact import impact_of
+from memorix_data.services.metadata import agent_not_found, effective_tag, matches_tag
+from memorix_data.storage import fences, packs, routes
+from memorix_data.storage.driver import Client, Session
+from memorix_data.storage.layout import Tenant
+from memorix_data.storage.packs import Installed, PackRevision
+from memorix_data.storage.provision import drop_field_indexes, provision
+
+_MOST_PACKS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class _Transition:
+    """From one state of an org's packs to the next."""
+
+    installed: Installed
+    revisions: list[PackRevision]
+    before: Catalog
+    after: Catalog
+
+
+class Installer:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def ensure(
+        self, scope: Scope, body: Json, *, if_match: str | None = None, dry_run: bool = False
+    ) -> JsonObject:
+        """Install a pack or an array of them, all or none. No later write commits under the old ones."""
+        tenant, several = Tenant(self._client, scope.org), isinstance(body, list)
+        sent = body if several else [body]
+        if not 0 < len(sent) <= _MOST_PACKS:
+            raise MemorixError.at(Code.BAD_REQUEST, "", f"an array holds 1 to {_MOST_PACKS} packs")
+        for pack in sent:
+            if isinstance(pack, dict) and isinstance(pack.get("agentId"), str):
+                scope.require_agent(pack["agentId"])
+
+        async def attempt(installed: Installed) -> JsonObject:
+            warnings = await asyncio.to_thread(_validated, sent, installed, several)
+            _check_tags(if_match, scope, installed, [pack["agentId"] for pack in sent])
+            revisions = [
+                await _revision_for(tenant, scope, installed, pack["agentId"], pack) for pack in sent
+            ]
+            transition = await _transition(installed, revisions)
+            results = [_result(installed, *each) for each in zip(revisions, warnings, strict=True)]
+            reply = {"ok": True, "results": results} if several else results[0]
+            if dry_run:
+                await _check_rows(tenant, transition)
+                return reply | {
+                    "dryRun": True,
+                    "impact": await impact_of(tenant, transition.before, transition.after),
+                }
+            await _install(tenant, transition)
+            return reply
+
+        return await self._change(tenant, attempt)
+
+    async def uninstall(self, scope: Scope, agent_id: str, *, if_match: str | None = None) -> JsonObject:
+        """Remove an agent's pack. Its records stay, and come back when their types are declared again."""
+        scope.require_agent(agent_id)
+        tenant = Tenant(self._client, scope.org)
+
+        async def attempt(installed: Installed) -> JsonObject:
+            if agent_id not in installed.packs:
+                raise agent_not_found(agent_id)
+            _check_tags(if_match, scope, installed, [agent_id])
+            revision = await _revision_for(tenant, scope, installed, agent_id, None)
+            await _install(tenant, await _transition(installed, [revision]))
+            return {"ok": True, "agentId": agent_id, "revision": revision.revision}
+
+        return await self._change(tenant, attempt)
+
+    async def _change(
+        self, tenant: Tenant, attempt: Callable[[Installed], Awaitable[JsonObject]]
+    ) -> JsonObject:
+        while True:
+            try:
+                reply = await attempt(await packs.load_installed(tenant))
+            except fences.CatalogMovedError:
+                continue  # another change won, so this one is judged again against its result
+            await outlast_leases()
+            return reply
+
+
+def _validated(sent: Sequence[Json], installed: Installed, several: bool) -> list[list[Issue]]:
+    """Each pack's warnings. Raises every pack's faults at once."""
+    current = {agent_id: each.pack for agent_id, each in installed.packs.items() if each.pack}
+    prefixes = [f"/{n}" if several else "" for n in range(len(sent))]
+    validations = [validate_pack(pack, current.values()) for pack in sent]
+    issues = [
+        issue.under(at) for at, each in zip(prefixes, validations, strict=True) for issue in each.issues
+    ]
+    if not issues and several:
+        agents = [pack["agentId"] for pack in sent]
+        repeated = (n for n, agent_id in enumerate(agents) if agent_id in agents[:n])
+        issues = [
+            Issue(f"/{n}/agentId", "META-DUPLICATE", "the array has two packs of this agent")
+            for n in repeated
+        ]
+        # Now that all are sound, each is judged beside the others, which its references may name.
+        together = current | dict(zip(agents, sent, strict=True))
+        validations = [validate_pack(pack, together.values()) for pack in sent]
+        issues += [
+            issue.under(at) for at, each in zip(prefixes, validations, strict=True) for issue in each.issues
+        ]
+    if issues:
+        raise MemorixError.of(Code.PACK_INVALID, issues)
+    return [
+        [each.under(at) for each in found.warnings] for at, found in zip(prefixes, validations, strict=True)
+    ]
+
+
+def _check_tags(if_match: str | None, scope: Scope, installed: Installed, agent_ids: Iterable[str]) -> None:
+    """The header holds the tag of each pack as it was read raw, or the tag of the effective metadata."""
+    if if_match is None or (if_match != "*" and matches_tag(if_match, effective_tag(installed.token, scope))):
+        return
+    current = [installed.packs[agent_id] for agent_id in agent_ids if agent_id in installed.packs]
+    if not current or not all(matches_tag(if_match, each.tag) for each in current):
+        raise MemorixError(Code.CATALOG_STALE, "The pack has changed since the ETag in If-Match was read.")
+
+
+async def _revision_for(
+    tenant: Tenant, scope: Scope, installed: Installed, agent_id: str, pack: JsonObject | None
+) -> PackRevision:
+    """The installed revision if `pack` is the same, else the next."""
+    checksum = hashlib.sha256(orjson.dumps(pack, option=orjson.OPT_SORT_KEYS)).hexdigest() if pack else None
+    current = installed.packs.get(agent_id)
+    if current and current.checksum == checksum:
+        return current
+    last = [current] if current else await packs.pack_history(tenant, agent_id, limit=1)
+    revision = last[0].revision + 1 if last else 1
+    return PackRevision(agent_id, revision, pack, checksum, times.timestamp(times.now()), scope.caller)
+
+
+async def _transition(installed: Installed, revisions: list[PackRevision]) -> _Transition:
+    following, changed = dict(installed.packs), []
+    for each in revisions:
+        current = following.get(each.agent_id)
+        if each is not current:
+            last = max((other.position for other in following.values()), default=0)
+            following[each.agent_id] = replace(each, position=current.position if current else last + 1)
+            changed.append(following[each.agent_id])
+    before = await asyncio.to_thread(compiled, installed)
+    after = await asyncio.to_thread(compiled, replace(installed, packs=following)) if changed else before
+    Limit.CONTENT_TYPES.check(len(after.content_types()), "/objectTypes")
+    return _Transition(installed, changed, before, after)
+
+
+def _result(installed: Installed, revision: PackRevision, warnings: list[Issue]) -> JsonObject:
+    current = installed.packs.get(revision.agent_id)
+    return {
+        "ok": True,
+        "agentId": revision.agent_id,
+        "noop": revision is current,
+        "revision": revision.revision,
+        "checksum": revision.checksum,
+        "changes": diff.changes(current.pack if current else None, revision.pack or {}),
+        "warnings": [warning.to_json() for warning in warnings],
+    }
+
+
+async def _check_rows(tenant: Tenant, transition: _Transition, session: Session | None = None) -> None:
+    for displaced in displaced_routes(transition.installed.routes, transition.after):
+        if await routes.has_rows(tenant, displaced.route, session):
+            raise displaced.conflict()
+
+
+async def _install(tenant: Tenant, transition: _Transition) -> None:
+    if not transition.revisions:
+        return
+    await _check_rows(tenant, transition)  # first here, so that a refusal creates nothing
+    declared = transition.after.content_types()
+    old = {(each.category, each.object_type, each.id): each for each in transition.before.content_types()}
+    pairs = [(old.get((each.category, each.object_type, each.id)), each) for each in declared]
+    unready = [new for was, new in pairs if was is None or was.indexed != new.indexed]
+    await provision(tenant, unready, transition.installed.routes)
+
+    async def save(session: Session) -> None:
+        await _check_rows(tenant, transition, session)
+        displaced = displaced_routes(transition.installed.routes, transition.after)
+        for each in displaced:
+            if each.category != each.route.category:
+                await routes.move_ledger(tenant, each.route, each.category, session)
+        await routes.save_routes(
+            tenant, declared, [each.route for each in displaced if not each.declared], session
+        )
+        for revision in transition.revisions:
+            await packs.save_pack(tenant, revision, session)
+
+    await fences.change_catalog(tenant, transition.installed.token, save)
+    for was, new in pairs:
+        await drop_field_indexes(tenant, new, set(was.indexed) - set(new.indexed) if was else ())

@@ -1,0 +1,126 @@
+"""Running mappings over many records: land, sweep and complete."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.address import Address
+from memorix_data.format.limits import Limit
+from memorix_data.format.paths import field_at
+from memorix_data.format.times import parse_instant
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.visible import Visible
+from memorix_data.rules.checks import Author
+from memorix_data.rules.commands import Command, Outcome
+from memorix_data.rules.landing import Complete, Lander, Sweep, mapping_for
+from memorix_data.rules.mutations import NO_OPTIONS, address_in
+from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
+from memorix_data.rules.visibility import shown
+from memorix_data.scope import Scope
+from memorix_data.services.batches import STEP, Report, plan_each
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.writer import Mode, Writer
+from memorix_data.storage import records
+from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant
+
+_MAPPING_ID = ("_system", "provenance", "mappingId")
+
+
+class Landing:
+    def __init__(self, client: Client, catalogs: Catalogs, writer: Writer) -> None:
+        self._client = client
+        self._catalogs = catalogs
+        self._writer = writer
+
+    async def land(self, scope: Scope, request: LandRequest) -> JsonObject:
+        Limit.LAND.check(len(request.payloads), "/payloads")
+        mapping, _ = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "source")
+        mode, report = Mode.DRY if request.dry_run else Mode.EACH, Report("payloads")
+        rows: list[JsonObject] = []
+        for payloads in _steps(request.payloads):
+            plan = plan_each(payloads, lambda visible: Lander(visible, scope.caller, request).plan)
+            results = await self._writer.submit(scope, plan, mode, admitted=report.begun)
+            report.add(results)
+            rows += [each.row for each in results if isinstance(each, Outcome) and each.row]
+        if not request.dry_run:
+            return report.to_json()
+        coverage = mapping.compiled.simulate(request.payloads).coverage
+        preview = {
+            "dryRun": True,
+            "records": [shown(row, scope.caller) for row in rows],
+            "coverage": coverage,
+        }
+        return report.to_json() | preview
+
+    async def sweep(self, scope: Scope, request: SweepRequest) -> JsonObject:
+        """Delete the rows that a mapping landed and that are not in `keep`."""
+        _, content_type = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "source")
+        keep, observed_at = set(request.keep), parse_instant(request.observed_at)
+        lost: list[Address] = []
+        count = 0
+        async for rows in records.walk(
+            Tenant(self._client, scope.org), content_type, [".".join(_MAPPING_ID)]
+        ):
+            found = [
+                address
+                for address, row in rows
+                if address.record_id not in keep and field_at(row, _MAPPING_ID) == request.mapping_id
+            ]
+            count += len(found)
+            if count <= request.max_deletes:
+                lost += found
+        if count > request.max_deletes:
+            message = f"The sweep would delete {count:,} records, and maxDeletes is {request.max_deletes:,}."
+            raise MemorixError(Code.SWEEP_TOO_LARGE, message, wouldDelete=count)
+
+        def planner(visible: Visible) -> Callable[[Address], Command]:
+            mapping, route = mapping_for(visible, request.mapping_id, "source")
+            author = Author(scope.caller, NO_OPTIONS, "land")
+            return lambda address: Sweep(
+                route, address, author, observed_at=observed_at, mapping_id=mapping.id
+            )
+
+        mode, report = Mode.DRY if request.dry_run else Mode.EACH, Report("")
+        for addresses in _steps(lost):
+            report.add(
+                await self._writer.submit(scope, plan_each(addresses, planner), mode, admitted=report.begun)
+            )
+        return report.to_json() | ({"dryRun": True} if request.dry_run else {})
+
+    async def complete(self, scope: Scope, request: CompleteRequest) -> JsonObject:
+        """Fill missing paths in every variant of the records named, or of all."""
+        Limit.LAND.check(len(request.record_ids or ()), "/recordIds")
+        _, content_type = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "completion")
+
+        def planner(visible: Visible) -> Callable[[Address], Command]:
+            mapping, route = mapping_for(visible, request.mapping_id, "completion")
+            return lambda address: Complete(
+                route, address, Author(scope.caller, NO_OPTIONS, "patch"), mapping
+            )
+
+        report = Report("")
+        async for addresses in self._addresses(
+            Tenant(self._client, scope.org), content_type, request.record_ids
+        ):
+            report.add(await self._writer.submit(scope, plan_each(addresses, planner), admitted=report.begun))
+        return report.to_json()
+
+    async def _addresses(
+        self, tenant: Tenant, content_type: ContentType, record_ids: list[str] | None
+    ) -> AsyncIterator[list[Address]]:
+        if record_ids is None:
+            async for rows in records.walk(tenant, content_type, []):
+                yield [address for address, _ in rows]
+            return
+        # An id with no row keeps its default address, so that it is reported as not found.
+        wanted = {record_id: [address_in(content_type, record_id)] for record_id in record_ids}
+        for step in _steps(list(wanted)):
+            stored: dict[str, list[Address]] = {}
+            for address, _ in await records.live_rows(tenant, content_type, step, []):
+                stored.setdefault(address.record_id, []).append(address)
+            yield [address for record_id in step for address in stored.get(record_id, wanted[record_id])]
+
+
+def _steps(items: Sequence[Json]) -> list[Sequence[Json]]:
+    return [items[start : start + STEP] for start in range(0, len(items), STEP)]

@@ -1,0 +1,183 @@
+"""Turning a round's effects into writes: rows, revisions, directory, ledger and edges."""
+
+from collections.abc import Iterable
+
+from memorix_data.format.address import Address, Subject
+from memorix_data.format.limits import Limit
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import Catalog, ContentType
+from memorix_data.rules.commands import State
+from memorix_data.rules.discovery import Found
+from memorix_data.rules.effects import Erased, Link, Rediscovered, Revised
+from memorix_data.rules.visibility import is_deleted
+from memorix_data.storage.codec import encode
+from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
+from memorix_data.storage.writes import Writes
+
+_PRESENT = {"endedAt": {"$exists": False}}
+
+
+def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
+    applier = _Applier(tenant, state)
+    for effect in state.effects:
+        match effect:
+            case Revised():
+                applier.revise(effect)
+            case Erased():
+                applier.erase(effect)
+            case Link():
+                applier.link(effect)
+            case Rediscovered():
+                applier.rediscover(effect.content_type, effect.address, effect.edges)
+    applier.finish(catalog)
+    return applier.writes
+
+
+class _Applier:
+    def __init__(self, tenant: Tenant, state: State) -> None:
+        self.tenant = tenant
+        self.state = state
+        self.writes = Writes()
+        self._first_revisions: dict[Address, Revised] = {}
+        self._erased: set[Address] = set()
+        self._relied_on: set[Address] = set()
+
+    def revise(self, effect: Revised) -> None:
+        content_type, address = effect.content_type, effect.address
+        key = row_key(address.record_id, address.variant)
+        row = encode({"_id": key, **effect.row})
+        Limit.STORED_RECORD.check(len(row.raw))
+        entry = {"_id": revision_key(address, effect.row["revision"]), **effect.entry, "record": row}
+        self.writes.insert(self.tenant.revisions(content_type.category), encode(entry))
+        # Of several revisions in one round, only the last has to reach the row.
+        first = self._first_revisions.setdefault(address, effect)
+        if effect.row is self.state.slots[address].row:
+            if first.before is None:
+                self.writes.insert(self.tenant.rows(content_type), row)
+            else:
+                self.writes.replace(self.tenant.rows(content_type), key, row)
+        self._list(effect)
+        if effect.before is None:
+            self._open_edges(content_type, address, effect.edges)
+        elif content_type.discovery:
+            self.rediscover(content_type, address, effect.edges)
+
+    def _list(self, effect: Revised) -> None:
+        key, listing = directory_key(effect.address), _listing(effect.row)
+        if effect.before is not None and listing == _listing(effect.before):
+            return
+        values = [each["value"] for each in listing["identifiers"]]
+        values += [each["normalizedValue"] for each in listing["identifiers"] if "normalizedValue" in each]
+        if effect.before is None:
+            self.writes.insert(self.tenant.directory, encode({"_id": key, **listing, "values": values}))
+        else:
+            change = {"$set": listing, "$addToSet": {"values": {"$each": values}}}
+            change["$unset"] = {name: True for name in ("subject", "deleted") if name not in listing}
+            self.writes.update(self.tenant.directory, key, change, upsert=True)
+
+    def erase(self, effect: Erased) -> None:
+        tenant, address, category = self.tenant, effect.address, effect.content_type.category
+        self.writes.delete_all(
+            tenant.rows(effect.content_type), {"_id": row_key(address.record_id, address.variant)}
+        )
+        self.writes.delete_all(tenant.revisions(category), {"_id": under(*address)})
+        self.writes.delete_all(tenant.vectors(category), {"_id": under(*address)})
+        self.writes.delete_all(tenant.edges(category), {"address": address_key(address)})
+        self.writes.delete_all(tenant.directory, {"_id": directory_key(address)})
+        if effect.purge:
+            self.writes.update_all(
+                tenant.ledger(category), {"address": address_key(address)}, {"$unset": {"body": 1}}
+            )
+        if entry := effect.ledger_entry:
+            keys = {"_id": entry["id"], "address": address_key(address), "validFrom": effect.valid_from}
+            self.writes.insert(tenant.ledger(category), encode(keys | entry))
+        self._erased.add(address)
+
+    def link(self, link: Link) -> None:
+        edges, now = self.tenant.edges(link.category), self.state.now
+        if link.version > 1:
+            self.writes.update_all(
+                edges, {"_id": under(link.relationship_id), **_PRESENT}, {"$set": {"endedAt": now}}
+            )
+        edge = {
+            "_id": f"{link.relationship_id}{NUL}{link.version:012d}",
+            "relationshipId": link.relationship_id,
+            "relationshipDefinitionId": link.definition_id,
+            "from": link.source.to_json(),
+            "to": link.target.to_json(),
+            "linked": link.linked,
+            "writtenAt": now,
+            "validFrom": link.valid_from,
+        }
+        if link.data is not None:
+            edge["data"] = link.data
+        if not link.linked:
+            edge["endedAt"] = now
+        document = encode(edge)
+        Limit.STORED_RECORD.check(len(document.raw), "/data")
+        self.writes.insert(edges, document)
+        self._relied_on.update(self._rows_of(link.source), self._rows_of(link.target))
+
+    def rediscover(self, content_type: ContentType, address: Address, found: tuple[Found, ...]) -> None:
+        gone = {
+            "address": address_key(address),
+            "_id": {"$nin": [each.relationship_id for each in found]},
+            **_PRESENT,
+        }
+        self.writes.update_all(
+            self.tenant.edges(content_type.category), gone, {"$set": {"endedAt": self.state.now}}
+        )
+        self._open_edges(content_type, address, found)
+        self._relied_on.add(address)
+
+    def _open_edges(self, content_type: ContentType, address: Address, found: Iterable[Found]) -> None:
+        for each in found:
+            edge = {
+                "relationshipId": each.relationship_id,
+                "relationshipDefinitionId": each.rule.definition_id,
+                "ruleId": each.rule.id,
+                "path": list(each.rule.path),
+                "address": address_key(address),
+                each.rule.side: Subject(address.object_type, address.record_id).to_json(),
+                "value": each.value,
+                "writtenAt": self.state.now,
+            }
+            change = {"$setOnInsert": edge, "$unset": {"endedAt": True}}
+            self.writes.update(
+                self.tenant.edges(content_type.category), each.relationship_id, change, upsert=True
+            )
+
+    def finish(self, catalog: Catalog) -> None:
+        for subject in {Subject(address.object_type, address.record_id) for address in self._erased}:
+            if remaining := self._rows_of(subject) - self._erased:
+                self._relied_on |= remaining
+                continue
+            for side in ("from", "to"):
+                end = {f"{side}.recordId": subject.record_id, f"{side}.objectType": subject.object_type}
+                for category in catalog.categories:
+                    self.writes.delete_all(self.tenant.edges(category), end | {"linked": {"$exists": True}})
+        if self._relied_on:
+            # A snapshot does not notice that a row which it only read has changed. Writing to the row's
+            # directory entry makes this transaction conflict with one that erases it meanwhile.
+            keys = [directory_key(address) for address in self._relied_on]
+            self.writes.update_all(self.tenant.directory, {"_id": {"$in": keys}}, {"$inc": {"touches": 1}})
+
+    def _rows_of(self, subject: Subject) -> set[Address]:
+        return {
+            each
+            for each in self.state.directory[subject.record_id]
+            if each.object_type == subject.object_type
+        }
+
+
+def _listing(row: JsonObject) -> JsonObject:
+    identifiers = row["concept"]["identifiers"]
+    listing = {
+        "title": row["concept"]["title"],
+        "identifiers": [identifiers["primary"], *identifiers.get("alternates", ())],
+    }
+    if "subject" in row:
+        listing["subject"] = row["subject"]
+    if is_deleted(row):
+        listing["deleted"] = True
+    return listing

@@ -1,0 +1,122 @@
+"""Fences: a few documents in each org that order its writes against pack changes and snapshots.
+
+Every flush changes one fence, and whatever has to come between flushes changes them all. MongoDB lets only
+one of two such transactions commit, which merely reading the catalog's token would not ensure.
+"""
+
+import random
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pymongo
+from pymongo import ReturnDocument, UpdateOne
+from pymongo.errors import PyMongoError
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format import times
+from memorix_data.format.times import MILLISECOND, Instant
+from memorix_data.format.values import JsonObject
+from memorix_data.storage import driver
+from memorix_data.storage.driver import Session
+from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
+from memorix_data.storage.transactions import RETRY_SECONDS, TryAgain, abort_abandoned, transact
+
+T = TypeVar("T")
+
+FENCES = 8
+_YIELD_MICROSECONDS = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Fence:
+    token: str
+    """The catalog that this transaction commits under."""
+    now: Instant
+    """Its write time."""
+
+
+async def enter(tenant: Tenant, session: Session) -> Fence:
+    """Take a fence for this transaction. A retry draws again, so it does not wait for the same worker."""
+    now = times.now()
+    fence = await tenant.fences.find_one_and_update(
+        {"_id": random.randrange(FENCES)},
+        {"$inc": {"flushes": 1}, "$max": {"written": now}},
+        return_document=ReturnDocument.AFTER,
+        session=session,
+    )
+    if fence is None:
+        return Fence("", now)
+    if fence.get("yieldUntil", 0) > now:
+        raise TryAgain
+    return Fence(fence["catalog"], int(fence["written"]))
+
+
+async def current_token(tenant: Tenant, session: Session | None = None) -> str:
+    fences = await driver.find(tenant.fences, {"_id": 0}, session=session)
+    if fences and fences[0]["format"] > STORAGE_FORMAT:
+        message = (
+            f"This org is in storage format {fences[0]['format']}; this release reads up to {STORAGE_FORMAT}."
+        )
+        raise MemorixError(Code.STORAGE_FORMAT_UNSUPPORTED, message)
+    return str(fences[0]["catalog"]) if fences else ""
+
+
+async def erect(tenant: Tenant) -> None:
+    """Give a new org its fences."""
+    fresh = {"$setOnInsert": {"format": STORAGE_FORMAT, "catalog": "", "written": 0}}
+    with driver.translated():
+        await tenant.fences.bulk_write([UpdateOne({"_id": n}, fresh, upsert=True) for n in range(FENCES)])
+
+
+class CatalogMovedError(Exception):
+    """The org's packs changed after they were read."""
+
+
+async def change_catalog(tenant: Tenant, token: str, work: Callable[[Session], Awaitable[T]]) -> T:
+    """Commit `work` with a new catalog token, if the token is still `token`.
+
+    `work` sees every write made under the old catalog, and none commits under it afterwards.
+    """
+
+    async def fenced(session: Session) -> T:
+        renewed = {"$set": {"catalog": uuid.uuid4().hex}, "$unset": {"yieldUntil": 1}}
+        result = await tenant.fences.update_many({"catalog": token}, renewed, session=session)
+        if result.matched_count != FENCES:
+            raise CatalogMovedError
+        return await work(session)
+
+    # Busy workers are rarely all between flushes at once, so ask them to wait.
+    await _update_all(tenant, {"$set": {"yieldUntil": times.now() + _YIELD_MICROSECONDS}})
+    try:
+        return await transact(tenant.client, fenced)
+    except (CatalogMovedError, MemorixError):
+        await _update_all(tenant, {"$unset": {"yieldUntil": 1}})
+        raise
+
+
+async def pin(tenant: Tenant, at: Instant | None) -> Instant:
+    """Close the past up to `at`, by default now: every write dated by then has committed, or never will."""
+    if at is None:
+        at = max([times.now(), *(fence["written"] for fence in await driver.find(tenant.fences, {}))])
+    await _update_all(tenant, {"$max": {"written": (at // MILLISECOND + 1) * MILLISECOND}})
+    return at
+
+
+async def _update_all(tenant: Tenant, update: JsonObject) -> None:
+    """Outside a transaction, an update waits for the flush that holds each fence."""
+    deadline = time.monotonic() + RETRY_SECONDS
+    with driver.translated():
+        while True:
+            try:
+                with pymongo.timeout(2):
+                    await tenant.fences.update_many({}, update)
+                return
+            except PyMongoError as error:
+                if not (error.timeout or driver.is_outage(error)):
+                    raise
+                if time.monotonic() > deadline:
+                    raise driver.unavailable() from error
+            await abort_abandoned(tenant.client)

@@ -1,0 +1,142 @@
+"""Reading what a round of commands has declared, in as few round trips as there are collections."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from memorix_data.errors import MemorixError
+from memorix_data.format.address import Address, Subject
+from memorix_data.format.limits import Limit
+from memorix_data.format.times import Instant
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.commands import Command, Lane, RowCommand, Slot, State
+from memorix_data.rules.effects import Link
+from memorix_data.rules.linking import SetLink
+from memorix_data.rules.visibility import is_deleted
+from memorix_data.rules.writing import Restore
+from memorix_data.storage import driver
+from memorix_data.storage.driver import Filter, Session
+from memorix_data.storage.layout import Tenant, address_key, directory_address, revision_key, row_key, under
+
+
+async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, session: Session) -> State:
+    """Raises the atomic batch limit where the rows would not fit in memory together."""
+    loader = _Loader(tenant, session, State(now))
+    addresses: defaultdict[ContentType, set[Address]] = defaultdict(set)
+    for command in commands:
+        if isinstance(command, RowCommand):
+            addresses[command.content_type].add(command.address)
+    for content_type, wanted in addresses.items():
+        await loader.slots(content_type, wanted)
+    others = [command for command in commands if command.lane is not Lane.WRITE]
+    if others:
+        listed = (command for command in others if command.lane in (Lane.DELETE, Lane.LINK))
+        await loader.directory({record_id for command in listed for record_id in command.record_ids})
+        await loader.links([command for command in others if isinstance(command, SetLink)])
+        for command in others:
+            if isinstance(command, Restore):
+                await loader.earlier(command)
+    return loader.state
+
+
+class _Loader:
+    def __init__(self, tenant: Tenant, session: Session, state: State) -> None:
+        self.tenant = tenant
+        self.session = session
+        self.state = state
+        self.budget = Limit.ATOMIC_BATCH.most
+
+    async def _bodies(
+        self, collection: driver.Collection, where: Filter, **options: object
+    ) -> list[JsonObject]:
+        page = await driver.find_within(collection, where, self.budget, session=self.session, **options)
+        if page.cut_short:
+            raise Limit.ATOMIC_BATCH.exceeded()
+        self.budget -= page.size
+        return page.documents
+
+    async def slots(self, content_type: ContentType, addresses: Iterable[Address]) -> None:
+        absent = {row_key(address.record_id, address.variant): address for address in addresses}
+        hidden: dict[str, Slot] = {}
+        for row in await self._bodies(self.tenant.rows(content_type), {"_id": {"$in": list(absent)}}):
+            address = absent.pop(row["_id"])
+            slot = self.state.slots[address] = Slot(row, row["revision"])
+            if is_deleted(row):
+                hidden[revision_key(address, slot.revision)] = slot
+        if hidden:
+            revisions, where = self.tenant.revisions(content_type.category), {"_id": {"$in": list(hidden)}}
+            for entry in await driver.find(revisions, where, projection=["validFrom"], session=self.session):
+                hidden[entry["_id"]].deleted_at = entry["validFrom"]
+        if absent:
+            await self._absent(content_type, absent.values())
+
+    async def _absent(self, content_type: ContentType, addresses: Iterable[Address]) -> None:
+        """An address with no row goes on from its last ledger entry."""
+        slots = {address_key(address): self.state.slots.setdefault(address, Slot()) for address in addresses}
+        ledger, where = self.tenant.ledger(content_type.category), {"address": {"$in": list(slots)}}
+        keys = {"_id": False, "address": True, "revision": True, "validFrom": True}
+        for entry in await driver.find(ledger, where, projection=keys, session=self.session):
+            slot = slots[entry["address"]]
+            if entry["revision"] > slot.revision:
+                slot.revision, slot.deleted_at = entry["revision"], entry["validFrom"]
+
+    async def directory(self, record_ids: set[str]) -> None:
+        if not record_ids:
+            return
+        self.state.directory = {record_id: {} for record_id in record_ids}
+        where = {"$or": [{"_id": under(record_id)} for record_id in record_ids]}
+        for entry in await driver.find(
+            self.tenant.directory, where, projection=["deleted"], session=self.session
+        ):
+            address = directory_address(entry["_id"])
+            self.state.directory[address.record_id][address] = "deleted" not in entry
+
+    async def links(self, commands: Iterable[SetLink]) -> None:
+        wanted: defaultdict[str, set[str]] = defaultdict(set)
+        for command in commands:
+            with suppress(MemorixError):  # the command meets the same fault when it decides
+                ends = command.ends(self.state)
+                for end in ends[: 1 if command.relationship.directed else 2]:
+                    wanted[command.category_of(end)].add(command.id_between(ends))
+        for category, ids in wanted.items():
+            edges = self.tenant.edges(category)
+            versions = {"$or": [{"_id": under(each)} for each in ids]}
+            latest: list[Filter] = [
+                {"$match": versions},
+                {"$group": {"_id": "$relationshipId", "last": {"$max": "$_id"}}},
+            ]
+            if keys := [each["last"] for each in await driver.aggregate(edges, latest, session=self.session)]:
+                for edge in await self._bodies(edges, {"_id": {"$in": keys}}):
+                    self.state.links[edge["relationshipId"]] = _link(edge, category)
+
+    async def earlier(self, restore: Restore) -> None:
+        slot, address = self.state.slots[restore.address], restore.address
+        category = restore.content_type.category
+        if restore.revision is None and slot.live:
+            slot.earlier = slot.live
+        elif slot.row:
+            # The revision before a logical delete also knows whether the record was archived.
+            where = {"_id": revision_key(address, restore.revision or slot.revision - 1)}
+            found = await self._bodies(self.tenant.revisions(category), where)
+            slot.earlier = found[0]["record"] if found else None if restore.revision else slot.row
+        if slot.earlier is None:
+            which = {"body.revision": restore.revision} if restore.revision else {"revision": slot.revision}
+            entries = await self._bodies(
+                self.tenant.ledger(category), {"address": address_key(address), **which}
+            )
+            slot.earlier = entries[0].get("body") if entries else None
+
+
+def _link(edge: JsonObject, category: str) -> Link:
+    return Link(
+        relationship_id=edge["relationshipId"],
+        definition_id=edge["relationshipDefinitionId"],
+        category=category,
+        source=Subject(edge["from"]["objectType"], edge["from"]["recordId"]),
+        target=Subject(edge["to"]["objectType"], edge["to"]["recordId"]),
+        version=int(edge["_id"][-12:]),
+        linked=edge["linked"],
+        data=edge.get("data"),
+        valid_from=edge["validFrom"],
+    )

@@ -1,0 +1,53 @@
+"""Reads of one row each, which share a query when they wait together."""
+
+import asyncio
+
+from memorix_data.format.values import JsonObject
+from memorix_data.storage import driver
+from memorix_data.storage.driver import Collection
+
+_MOST_KEYS = 256
+_Waiting = list[tuple[str, asyncio.Future[JsonObject | None]]]
+
+
+class PointReads:
+    """A read never joins a query that has been sent, so it sees every write acknowledged before it."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, bool], _Waiting] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def row(self, collection: Collection, key: str, *, markdown: bool) -> JsonObject | None:
+        """The row, which other readers may share: do not change it."""
+        group = (str(collection.full_name), markdown)
+        if group not in self._waiting:
+            self._waiting[group] = []
+            task = asyncio.create_task(self._serve(collection, group))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        future: asyncio.Future[JsonObject | None] = asyncio.get_running_loop().create_future()
+        self._waiting[group].append((key, future))
+        return await future
+
+    async def _serve(self, collection: Collection, group: tuple[str, bool]) -> None:
+        waiting, projection = self._waiting[group], None if group[1] else {"_markdown": False}
+        try:
+            while waiting:
+                reads, waiting[:_MOST_KEYS] = waiting[:_MOST_KEYS], []
+                try:
+                    where = {"_id": {"$in": [key for key, _ in reads]}}
+                    rows = {
+                        row["_id"]: row for row in await driver.find(collection, where, projection=projection)
+                    }
+                except Exception as error:
+                    # Those behind have waited as long, and would only wait again for the same answer.
+                    reads, waiting[:] = reads + waiting, []
+                    for _, future in reads:
+                        if not future.done():
+                            future.set_exception(error)
+                else:
+                    for key, future in reads:
+                        if not future.done():
+                            future.set_result(rows.get(key))
+        finally:
+            del self._waiting[group]

@@ -1,0 +1,103 @@
+"""Creating collections and indexes. A write transaction never does: across shards it cannot."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import pymongo
+from pymongo import IndexModel
+from pymongo.errors import OperationFailure
+
+from memorix_data.format.paths import Path
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.storage import driver, fences
+from memorix_data.storage.driver import Collection
+from memorix_data.storage.layout import Tenant
+
+_BUILD_SECONDS = 3600
+_AT_ONCE = 4
+_NAMESPACE_EXISTS = 48
+
+
+def _sparse(path: str, *others: str) -> IndexModel:
+    """An index that costs nothing for the documents that lack `path`."""
+    return IndexModel(
+        [(key, 1) for key in (path, *others)], partialFilterExpression={path: {"$exists": True}}
+    )
+
+
+_DIRECTORY = [IndexModel("values"), _sparse("subject.recordId")]
+_LEDGER = [IndexModel([("address", 1), ("revision", -1)]), IndexModel([("objectType", 1), ("_id", 1)])]
+_EDGES = [
+    _sparse("from.recordId", "relationshipDefinitionId"),
+    _sparse("to.recordId", "relationshipDefinitionId"),
+    _sparse("value"),
+    _sparse("address"),
+]
+
+
+def field_index_name(path: Path) -> str:
+    dotted = ".".join(path)
+    return f"field-{dotted[:60]}-{hashlib.blake2b(dotted.encode(), digest_size=4).hexdigest()}"
+
+
+async def provision(
+    tenant: Tenant, content_types: Sequence[ContentType], known: Iterable[ContentType]
+) -> None:
+    """Make ready everything that writes to `content_types` need, beyond what the `known` routes have."""
+    ready = {each.category for each in known}
+    growing: list[tuple[Collection, list[IndexModel]]] = []
+    fixed = [] if ready else [tenant.packs, tenant.pack_history, tenant.routes]
+    if not ready:
+        growing.append((tenant.directory, _DIRECTORY))
+    for category in sorted({each.category for each in content_types} - ready):
+        growing += [
+            (tenant.revisions(category), []),
+            (tenant.vectors(category), []),
+            (tenant.ledger(category), _LEDGER),
+            (tenant.edges(category), _EDGES),
+        ]
+    for each in content_types:
+        fields = [
+            IndexModel([(".".join(path), 1), ("_id", 1)], name=field_index_name(path))
+            for path in each.indexed
+        ]
+        growing.append((tenant.rows(each), [_sparse("subject.recordId", "_id"), *fields]))
+
+    sharded = (await driver.describe(tenant.client)).sharded
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def create(collection: Collection, indexes: list[IndexModel], shard: bool) -> None:
+        async with turns:
+            await _create(collection, indexes, shard)
+
+    await fences.erect(tenant)
+    with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+        await asyncio.gather(
+            *(create(collection, [], False) for collection in fixed),
+            *(create(collection, indexes, sharded) for collection, indexes in growing),
+        )
+
+
+async def _create(collection: Collection, indexes: list[IndexModel], shard: bool) -> None:
+    if indexes:
+        await collection.create_indexes(indexes)
+    else:
+        try:
+            await collection.database.command("create", collection.name)
+        except OperationFailure as error:
+            if error.code != _NAMESPACE_EXISTS:
+                raise
+    if shard:
+        # Ranges, not hashes: pages, a row's revisions and a subject's entries are all runs of `_id`.
+        await collection.database.client.admin.command(
+            "shardCollection", collection.full_name, key={"_id": 1}
+        )
+
+
+async def drop_field_indexes(tenant: Tenant, content_type: ContentType, paths: Iterable[Path]) -> None:
+    with driver.translated():
+        for path in paths:
+            with suppress(OperationFailure):  # another worker has dropped it; at worst an unused index stays
+                await tenant.rows(content_type).drop_index(field_index_name(path))
