@@ -93,7 +93,7 @@ def infer_pack(samples: list[JsonObject], choices: Choices) -> Inferred:
         "contentTypes": [content_type],
         "fields": list(_fields(columns))[:MOST_INDEXES],
     }
-    pack = {
+    pack: JsonObject = {
         "format": "memorix-metadata/1",
         "agentId": choices.agent_id,
         "agents": [{"id": choices.agent_id, "name": choices.agent_id}],

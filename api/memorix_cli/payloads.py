@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -19,6 +20,7 @@ ItemsPath = Annotated[
 Lines = Annotated[bool, Option("--lines", help="Read JSON Lines, whatever the file's name.")]
 
 Event: TypeAlias = tuple[str, str, Any]
+_LONGEST_PIECE = 64 * 1024
 _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
@@ -58,14 +60,7 @@ class _Document:
 
     def __init__(self, text: io.TextIOWrapper, path: Path) -> None:
         self._text, self._path = text, path
-        self._line, self._line_ended = 0, True
-
-    def read(self, size: int) -> bytes:
-        piece = self._text.readline(size)
-        if piece:
-            self._line += self._line_ended
-            self._line_ended = piece.endswith("\n")
-        return piece.encode()
+        self._line = 1
 
     def payloads(self, inside: str, *, explicit: bool) -> Iterator[Payload]:
         events, found = self._events(), False
@@ -87,17 +82,30 @@ class _Document:
 
     def _events(self) -> Iterator[Event]:
         # The C backend is faster, but silently alters text that holds half of a surrogate pair.
-        from ijson import JSONError
-        from ijson.backends.python import parse
+        from ijson import JSONError, sendable_list
+        from ijson.backends.python import parse_coro
 
+        events, line_ended = sendable_list(), False
+        parser = parse_coro(events, multiple_values=True)
         try:
-            yield from parse(self, multiple_values=True)
+            while piece := self._text.readline(_LONGEST_PIECE):
+                self._line, line_ended = self._line + line_ended, piece.endswith("\n")
+                parser.send(piece.encode())
+                yield from events
+                events.clear()
+            parser.close()
+            yield from events
         except UnicodeDecodeError:
             raise
         except (JSONError, ValueError) as error:
             cause = getattr(error, "msg", None) or str(error).rsplit(" at ", 1)[0]
-            message = f"{self._path} is not JSON at line {self._line or 1}: {cause[:200]}."
+            message = f"{self._path} is not JSON at line {self._line}: {cause[:200]}."
             raise CommandError(message, code="BAD_JSON") from None
+        finally:
+            with suppress(
+                JSONError, ValueError
+            ):  # left half-way, it would print its complaint when collected
+                parser.close()
 
     def _without_lists(self, events: Iterator[Event]) -> Iterator[Event]:
         """An object that holds a list of objects could be one payload or many."""
