@@ -28,7 +28,7 @@ _ABSTRACT = ("abstractTypes", "*")
 _MEMBER = (*_ABSTRACT, "members", "*")
 _RELATIONSHIP = ("relationshipDefinitions", "*")
 
-_ARRAYS = {
+_ARRAYS: dict[Place, Callable[[JsonObject], str]] = {
     **{(kind,): _by("id") for kind in KINDS},
     ("abstractBindings",): _by("abstractType", "objectType"),
     ("extensions", "*"): _by("id"),
@@ -142,8 +142,8 @@ def _only_frees(old: Json, new: Json) -> bool:
 def changes(old: JsonObject | None, new: JsonObject) -> list[JsonObject]:
     """`{kind, path, breaking}` for each difference between two valid packs of one agent.
 
-    Paths name declarations by id, so reordering changes nothing. A change is breaking if it may refuse a write,
-    or hide data, that the old pack allowed.
+    Paths name declarations by id, so reordering changes nothing. A change is breaking if it may refuse a
+    write, or hide data, that the old pack allowed.
     """
     before = _normalized(old) if old else {key: value for key, value in new.items() if isinstance(value, str)}
     return list(_compare(before, _normalized(new), (), ()))

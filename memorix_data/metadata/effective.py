@@ -4,7 +4,7 @@ from memorix_data.format.paths import path_text
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Binding, Member
 from memorix_data.metadata.claims import Claims
-from memorix_data.metadata.declarations import claims_of, merged_declarations
+from memorix_data.metadata.declarations import claims_of
 from memorix_data.metadata.shapes import KINDS
 from memorix_data.metadata.visible import Visible
 
@@ -12,9 +12,8 @@ PACK_FORMAT = "memorix-metadata/1"
 
 
 def effective_metadata(visible: Visible) -> JsonObject:
-    """Merged and normalized, with the platform interfaces. Shares values with the catalog: do not alter it."""
-    catalog = visible.catalog
-    declared = catalog.declarations or merged_declarations([])
+    """Merged and normalized, with the platform interfaces. It shares values with the catalog."""
+    catalog, declared = visible.catalog, visible.catalog.declarations
     agent_ids = [each for each in catalog.packs if visible.agent_ids is None or each in visible.agent_ids]
     own = claims_of([catalog.packs[each] for each in agent_ids])
     seen = {kind: _declared_by(own, kind, declared[kind]) for kind in KINDS}

@@ -1,8 +1,8 @@
-"""Compiles an org's packs into its catalog.
+"""Compiles an org's packs into its catalog. An org with no packs has `build_catalog([])`.
 
-The packs were validated when they were installed, and are not judged again. A reference that no installed pack
-satisfies, as after an uninstall, leaves out whatever needs it. What differs between packs without being a conflict
-is among the warnings of `validate_pack(pack, others)`.
+The packs were validated when they were installed, and are not judged again. A reference that no installed
+pack satisfies, as after an uninstall, leaves out whatever needs it. What differs between packs without being
+a conflict is among the warnings of `validate_pack(pack, others)`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -176,7 +176,7 @@ class _Members:
 
     def _binding(self, declared: JsonObject, default_content_type: str) -> Binding:
         reverse = declared.get("reverse", {})
-        forward, backward = (self._mappings.get(each.get("mappingId")) for each in (declared, reverse))
+        forward, backward = (self._mappings.get(each.get("mappingId", "")) for each in (declared, reverse))
         return Binding(
             content_type=declared.get("contentType")
             or (forward.content_type if forward else default_content_type),
@@ -206,7 +206,7 @@ def _with_discovery(
         for declared in definition["discoveryRules"]:
             if not declared.get("sourcePath"):
                 continue
-            side = declared.get("sourceEndpoint") or "from"
+            side: Side = "to" if declared.get("sourceEndpoint") == "to" else "from"
             rule = DiscoveryRule(definition["id"], declared["id"], data_path(declared["sourcePath"]), side)
             scanned = (declared["contentType"],) if declared.get("contentType") else SCANNED_BY_DEFAULT
             for object_type in relationships[definition["id"]].ends[rule.side]:

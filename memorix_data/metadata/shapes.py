@@ -67,7 +67,8 @@ def _private_key(text: str) -> str:
 Id = Annotated[Text, AfterValidator(_id)]
 Category = Literal["entity", "event", "knowledge"]
 ValueType = Literal[
-    "string", "number", "boolean", "date", "datetime", "enum", "object", "array", "content", "recordId", "unknown"
+    "string", "number", "boolean", "date", "datetime", "enum", "object", "array", "content",
+    "recordId", "unknown",
 ]  # fmt: skip
 
 
@@ -332,7 +333,8 @@ class Pack(Described):
 
 
 WHOLE_KINDS = (
-    "mappings", "views", "writes", "sources", "services", "pipelines", "schedules", "analytics", "kindDeclarations",
+    "mappings", "views", "writes", "sources", "services", "pipelines", "schedules", "analytics",
+    "kindDeclarations",
 )  # fmt: skip
 """The kinds whose declarations do not add up: two packs that give one id must give the same thing."""
 KINDS = ("agents", "objectTypes", "abstractTypes", "relationshipDefinitions", *WHOLE_KINDS)

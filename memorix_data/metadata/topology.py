@@ -56,11 +56,11 @@ def _edges(visible: Visible) -> Iterator[JsonObject]:
             }
     for owner in object_types.values():
         fields = (field for each in visible.only(owner.content_types).values() for field in each.fields)
-        for path, target in dict.fromkeys((field.path, field.refers_to) for field in fields):
-            if target in object_types:
+        for path, referred in dict.fromkeys((field.path, field.refers_to) for field in fields):
+            if referred in object_types:
                 yield {
                     "from": owner.id,
-                    "to": target,
+                    "to": referred,
                     "kind": "reference",
                     "via": path_text(path),
                     "directed": True,
@@ -68,7 +68,7 @@ def _edges(visible: Visible) -> Iterator[JsonObject]:
 
 
 def mermaid(topology: JsonObject) -> str:
-    """A flowchart. Nodes get generated names and labels are escaped, so no name can become Mermaid's syntax."""
+    """A flowchart. Nodes get generated names and labels are escaped, so no name can become syntax."""
     names = {node["id"]: f"n{index}" for index, node in enumerate(topology["nodes"])}
     lines = ["flowchart LR", *(f"  {name}[{_label(object_type)}]" for object_type, name in names.items())]
     for edge in topology["edges"]:

@@ -19,10 +19,14 @@ from memorix_data.metadata.checks.kinds import check_kinds
 from memorix_data.metadata.checks.object_types import check_object_types
 from memorix_data.metadata.review import Review
 
+MOST_ENTRIES = 50_000
+"""Each can be at fault, and pydantic builds every error before it reports the first."""
+
 _STORAGE = frozenset({"storage", "collection", "collectionName", "collections", "database", "databaseName"})
 _EXECUTION = frozenset({
-    "execution", "executionPolicy", "schedule", "schedules", "scheduleId", "schedulePolicy", "cron", "interval",
-    "policy", "completionPolicy", "retry", "retries", "retryPolicy", "concurrency", "timeout", "timeoutMs",
+    "execution", "executionPolicy", "schedule", "schedules", "scheduleId", "schedulePolicy", "cron",
+    "interval", "policy", "completionPolicy", "retry", "retries", "retryPolicy", "concurrency", "timeout",
+    "timeoutMs",
 })  # fmt: skip
 _FORBIDDEN_KEYS: dict[type[BaseModel], list[tuple[frozenset[str], str, str]]] = {
     shapes.AbstractTypeDefinition: [
@@ -57,18 +61,31 @@ _OWN_CODES: dict[tuple[type[BaseModel], str | int], str] = {
 def validate_pack(pack: Json, others: Iterable[JsonObject] = ()) -> Validation:
     """The errors and warnings of any JSON value, read as a pack. A pack that passes can be merged.
 
-    `others` are the org's installed packs, which its references may name; an earlier revision of this pack among
-    them is ignored. Raises LIMIT_EXCEEDED, and nothing else, past the pack's size or nesting limit.
+    `others` are the org's installed packs, which its references may name; an earlier revision of this pack
+    among them is ignored. Raises only LIMIT_EXCEEDED, past the pack's size or nesting limit.
     """
     if not isinstance(pack, dict):
         return Validation([Issue("", "META-TYPE", f"a pack is an object, not {type_name(pack)}")])
     if faults := unstorable(pack, "META-TYPE"):
         return Validation(faults)
     Limit.PACK.check(len(orjson.dumps(pack)))
+    if _entries(shapes.Pack, pack) > MOST_ENTRIES:
+        message = f"a pack's declarations hold at most {MOST_ENTRIES:,} keys and array entries"
+        return Validation([Issue("", "META-LIMIT", message)])
     review = Review(pack, others)
     for check in (_check_shape, check_object_types, check_abstracts, check_relationships, check_kinds):
         check(review)
     return Validation(list(review.issues.values()), list(review.warnings.values()))
+
+
+def _entries(shape: type[BaseModel] | None, value: Json) -> int:
+    """How many keys and array entries the shape would look at. Schemas, maps and enums have none."""
+    if isinstance(value, list):
+        return len(value) + sum(_entries(shape, each) for each in value if shape and isinstance(each, dict))
+    if shape is None or not isinstance(value, dict):
+        return 0
+    inner = _keys_of(shape)
+    return len(value) + sum(_entries(inner.get(key), each) for key, each in value.items() if key != "enum")
 
 
 def _check_shape(review: Review) -> None:

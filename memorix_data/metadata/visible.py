@@ -56,7 +56,7 @@ class Visible:
         return self._find(self.catalog.object_types, name, "object type", Code.ROUTE_UNKNOWN_OBJECT_TYPE)
 
     def route(self, object_type: str, content_type: str | None = None) -> ContentType:
-        """The content type addressed; with none named, the leading one, else the first that the caller sees."""
+        """The content type addressed; by default the leading one, else the first that the caller sees."""
         owner = self.object_type(object_type)
         if content_type is None:
             seen = self.only(owner.content_types)

@@ -19,7 +19,7 @@ _FILLED_BY = {
     "object": {"object", "content"},
     "array": {"array", "recordId"},
 }
-"""The concrete types that a direct binding may give each abstract type. Types not named here are not judged."""
+"""The concrete types that may fill each abstract type directly. Other types are not judged."""
 _KNOWN_TYPES = frozenset().union(*_FILLED_BY.values())
 
 _Fields = dict[tuple[str, str, Path], Node]
@@ -127,7 +127,7 @@ def _check_direct_type(review: Review, binding: Node, target: Node, field: Node)
     if target.array("enum"):
         allowed = set(as_set(target.array("enum")))
         if outside := [value for value in as_set(field.array("enum")) if value not in allowed]:
-            message = f"the field allows {outside[0][:100]}, which the property does not; translate it with a mapping"
+            message = f"the field allows {outside[0][:100]}, unlike the property; use a mapping"
             review.error(binding.at("propertyPath"), "META-BIND-TYPE", message)
 
 

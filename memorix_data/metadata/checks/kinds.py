@@ -3,8 +3,10 @@
 from pydantic import TypeAdapter, ValidationError
 
 from memorix_data.errors import Issue, pointer
+from memorix_data.format.paths import parse_path
 from memorix_data.format.shapes import explain
 from memorix_data.mapping import validate_mapping
+from memorix_data.metadata.fields import FIXED_ROOTS, binding_path
 from memorix_data.metadata.review import Node, Review
 from memorix_data.metadata.shapes import KINDS, StoredDefinition
 
@@ -25,7 +27,7 @@ def check_kinds(review: Review) -> None:
     extensions = review.pack.child("extensions")
     for kind in extensions.value:
         review.unique(extensions.each(kind))
-        if kind != "embeddings":
+        if kind != "embeddings" and extensions.has(kind):
             _check_custom_kind(review, extensions, kind)
     _check_embeddings(review, extensions.each("embeddings"))
 
@@ -42,6 +44,13 @@ def _check_mapping(review: Review, mapping: Node) -> None:
     if purpose == "abstract":
         for name in mapping.child("map").value:
             _refer_to_property(review, mapping.at("map", name), mapping.text("abstractType"), name)
+    elif purpose in ("source", "completion"):
+        for name in mapping.child("map").value:
+            if (purpose, name) != ("source", "recordId"):
+                _check_target(review, mapping.at("map", name), name)
+    reverse = mapping.child("reverse")
+    for entry in map(reverse.child, reverse.value):
+        _check_target(review, entry.at("targetPath"), entry.text("targetPath"))
     if isinstance(mapping.value.get("map"), dict):
         declared = {key: value for key, value in mapping.value.items() if value is not None}
         warnings: list[Issue] = []
@@ -49,6 +58,19 @@ def _check_mapping(review: Review, mapping: Node) -> None:
             review.error(fault.path, fault.code, fault.message)
         for warning in warnings:
             review.warn(warning.path, warning.code, warning.message)
+
+
+def _check_target(review: Review, at: str, text: str) -> None:
+    """A path that a mapping writes. Unlike one that is read, it is always spelled from the record's root."""
+    if not text:
+        return
+    path = parse_path(text)
+    if path != binding_path(text):
+        review.warn(at, "META-PATH", f"a record has no such root; did you mean 'data.{text[:100]}'?")
+    elif path[0] in FIXED_ROOTS:
+        review.warn(at, "META-PATH", f"the service sets {path[0]}, and a mapping cannot")
+    elif path != ("_metadata",):
+        review.path(at, text)
 
 
 def _check_view(review: Review, view: Node) -> None:

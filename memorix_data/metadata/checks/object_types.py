@@ -135,7 +135,7 @@ def _check_fields(review: Review, owner: Node) -> None:
         place, path = field.text("contentType"), field_path(field.text("path"))
         review.path(field.at("path"), field.text("path"))
         if place and place not in content_types:
-            message = f"this object type declares no content type {place[:100]!r}{review.hint(place, content_types)}"
+            message = f"no content type {place[:100]!r} is declared here{review.hint(place, content_types)}"
             review.error(field.at("contentType"), "META-REF-CONTENT", message)
         if field.text("valueType") in ("recordId", "recordId[]") and not field.has("refersTo"):
             review.error(field.at("refersTo"), "META-REQUIRED", "name the object type that the id refers to")

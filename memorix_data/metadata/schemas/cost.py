@@ -1,14 +1,15 @@
 """What a JSON Schema can cost to run, found without running it.
 
 A validator applies some subschemas to a value in place (`$ref`, `allOf`, `if` …) and others to its children.
-Following both, for every key and position that the schema tells apart, gives each `Position` that a value can have,
-and the worst case there. Work is counted in units of about one keyword check.
+Following both, for every key and position that the schema tells apart, gives each `Position` that a value
+can have, and the worst case there. Work is counted in units of about one keyword check.
 """
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 import orjson
@@ -22,6 +23,8 @@ LONGEST_CHAIN = 32
 MOST_APPLICATIONS = 1000
 """Subschemas that apply to one value."""
 
+_UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
+_DECIDING = {"anyOf", "oneOf", "if", "contains"}
 _READ_EACH_CHARACTER = {"minLength", "maxLength", "properties", "additionalProperties", "contentMediaType"}
 _QUOTED_IN_ERRORS = ("enum", "const", "not", "pattern", "required")
 _PATTERN_TOKEN = re.compile(
@@ -53,17 +56,17 @@ class Position:
 
     def exceeds(self, data: Json, price: Callable[[Rates, Json], int], budget: int) -> bool:
         """Whether the prices of the values that the schema reaches add up to more than `budget`."""
-        pending = [(self, data)]
-        while pending and budget >= 0:
-            position, value = pending.pop()
-            budget -= price(position.rates, value)
-            if (children := position.children) and isinstance(value, dict | list):
-                for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-                    if inner := children.get(step) or children.get(type(step)):
-                        pending.append((inner, child))
-                if isinstance(value, dict) and None in children:
-                    pending += ((children[None], key) for key in value)
-        return budget < 0
+        prices = (price(rates, value) for rates, value in self._reached(data))
+        return any(total > budget for total in accumulate(prices))
+
+    def _reached(self, value: Json) -> Iterator[tuple[Rates, Json]]:
+        yield self.rates, value
+        if (children := self.children) and isinstance(value, dict | list):
+            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+                if inner := children.get(step) or children.get(type(step)):
+                    yield from inner._reached(child)
+                if isinstance(step, str) and None in children:
+                    yield children[None].rates, step
 
 
 def positions(graph: SchemaGraph, allowance: Allowance) -> list[Position]:
@@ -104,7 +107,11 @@ class _Closures:
         """With the length of the longest chain from `node`."""
         if node not in self._known and depth <= LONGEST_CHAIN:
             length = max((self.of(each, depth + 1)[0] + 1 for each in node.in_place), default=0)
-            self._known[node] = length, Counter([node]) + self.applied([(each, 1) for each in node.in_place])
+            inner = self.applied([(each, 1) for each in node.in_place])
+            closure = Counter([node]) + inner
+            if _runs_again(node, inner):
+                closure = Counter({each: 3 * count for each, count in closure.items()})
+            self._known[node] = length, closure
         if node not in self._known or self._known[node][0] > LONGEST_CHAIN:
             raise UnsafeSchemaError(
                 f"references form a cycle, or a chain of more than {LONGEST_CHAIN} subschemas, "
@@ -125,6 +132,14 @@ class _Closures:
                 "can apply to one value"
             )
         return applied
+
+
+def _runs_again(node: Subschema, inner: _Applied) -> bool:
+    """To learn what is unevaluated, the validator repeats the subschemas whose outcome decides that."""
+    return not _UNEVALUATED.isdisjoint(node.keywords) and (
+        not _DECIDING.isdisjoint(node.keywords)
+        or any(each.keywords.keys() & (_DECIDING | _UNEVALUATED) for each in inner)
+    )
 
 
 def _children(applied: _Applied, allowance: Allowance) -> Iterator[tuple[str | int | type | None, _Entered]]:

@@ -12,7 +12,7 @@ from referencing.exceptions import NoSuchResource, Unresolvable
 from memorix_data.format.values import Json, JsonObject
 
 MOST_TARGETS = 1000
-"""The subschemas that one schema's references may lead to. A validator is compiled by recursion along them."""
+"""The subschemas that one schema's references may lead to."""
 
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _RECURSIVE = ""
@@ -188,7 +188,7 @@ def _subschemas(schema: Json, dialect: Specification[Any]) -> list[JsonObject]:
 
 
 def _check_names(schema: Json, dialect: Specification[Any], base: str, taken: set[str]) -> None:
-    """Refuse what two resolvers could read differently: the graph has to be the one that the validator runs."""
+    """Refuse what two resolvers could read differently, so that this graph is the one that runs."""
     if not isinstance(schema, dict):
         return
     if dialect.detect(schema) is not dialect:

@@ -36,7 +36,8 @@ def _loosens(old: Json, new: Json) -> bool:
 
 
 def _keyword_loosens(key: str, old: JsonObject, new: JsonObject) -> bool:
-    before, after = old.get(key), new.get(key)
+    before: Json = old.get(key)
+    after: Json = new.get(key)
     if key in _ANNOTATIONS or (key in _ASSERTIONS and key not in new):
         return True
     match key:

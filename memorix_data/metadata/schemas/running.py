@@ -21,7 +21,7 @@ from memorix_data.metadata.schemas.graph import Allowance, SchemaGraph, UnsafeSc
 
 MOST_ISSUES = 50
 LONGEST_MESSAGE = 300
-MOST_WORK = 64 * Limit.RECORD.most
+MOST_WORK = 32 * Limit.RECORD.most
 """Per record, in the units of `Rates`."""
 
 _LONGEST_POINTER = 1024
