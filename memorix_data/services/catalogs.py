@@ -42,7 +42,7 @@ class Catalogs:
         """The org's catalog, with every change that was answered before this call."""
         entry = self._entries.get(org)
         if entry is None:
-            entry = self._entries[org] = _Entry(Catalog())
+            entry = self._entries[org] = _Entry(build_catalog([]))
             if len(self._entries) > _MOST_ORGS:
                 self._entries.popitem(last=False)
         self._entries.move_to_end(org)
