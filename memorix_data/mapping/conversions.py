@@ -14,6 +14,8 @@ LONGEST_DATE = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_DIRECTIVE = re.compile(r"%(.?)", re.DOTALL)
+_DIRECTIVE_LETTERS = frozenset("aAbBdfHIjmMpSUwWyYzZ")
 _LONGEST_NUMBER = 400
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -87,13 +89,13 @@ def to_date(value: Json, formats: list[str]) -> str:
 
 
 def checked_date_format(date_format: str) -> str:
-    """A named format, or a pattern with which `strptime` reads back the year that `strftime` wrote."""
-    sample = datetime(2021, 11, 23, 14, 35, 46, tzinfo=UTC)
-    try:
-        if date_format in _NAMED_FORMATS or _moment(sample.strftime(date_format), date_format).year == 2021:
-            return date_format
-    except (ValueError, re.error):
-        pass
+    """A named format, or a `strptime` pattern that gives a year. Compiling it to find out is slow."""
+    letters = [letter for letter in _DIRECTIVE.findall(date_format) if letter != "%"]
+    used = set(letters)
+    usable = used <= _DIRECTIVE_LETTERS and len(used) == len(letters) and not used.isdisjoint("Yy")
+    if usable or date_format in _NAMED_FORMATS:
+        return date_format
     raise ValueError(
-        f"expected {', '.join(_NAMED_FORMATS)} or a strptime pattern with a year, like '%d/%m/%Y %H:%M'"
+        f"expected {', '.join(_NAMED_FORMATS)} or a strptime pattern like '%d/%m/%Y %H:%M': it needs a year, "
+        f"and may use each of %{' %'.join(sorted(_DIRECTIVE_LETTERS))} once"
     )
