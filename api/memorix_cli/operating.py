@@ -31,7 +31,7 @@ def create_key(
 @command
 def list_keys(invocation: Invocation) -> None:
     """List the keys: with --org, only that org's."""
-    keys = [each for each in invocation.client.list_keys() if invocation.org in (None, each["orgId"])]
+    keys = invocation.client.list_keys(invocation.org)
     rows = (
         (
             each["id"],

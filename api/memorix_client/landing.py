@@ -123,6 +123,8 @@ def _renumber(error: JsonObject, start: int) -> None:
 def _add(whole: BatchReply, part: BatchReply) -> None:
     whole["results"] += part["results"]
     whole["counts"] = _sum(whole["counts"], part["counts"])
+    if "records" in part:
+        whole.setdefault("records", []).extend(part["records"])
     for output, counts in part.get("coverage", {}).items():
         coverage = whole.setdefault("coverage", {})
         coverage[output] = _sum(coverage.get(output, {}), counts)

@@ -37,8 +37,8 @@ class Operating(Connection):
         return self._send("POST", "/api/keys", body, repeatable=False)
 
     @call
-    def list_keys(self) -> Steps[list[JsonObject]]:
-        return self._items("/api/keys")
+    def list_keys(self, org: str | None = None) -> Steps[list[JsonObject]]:
+        return self._items("/api/keys", org_id=org)
 
     @call
     def revoke_key(self, key_id: str) -> Steps[JsonObject]:

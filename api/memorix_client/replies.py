@@ -45,13 +45,14 @@ class ItemResult(TypedDict):
     variant: NotRequired[str]
     revision: NotRequired[int]
     stale: NotRequired[bool]
-    record: NotRequired[Record]
     error: NotRequired[JsonObject]
 
 
 class BatchReply(TypedDict):
     results: list[ItemResult]
     counts: dict[str, int]
+    records: NotRequired[list[Record]]
+    """With `coverage`, only on a dry run of a landing."""
     coverage: NotRequired[dict[str, dict[str, int]]]
 
 

@@ -1,12 +1,10 @@
 import json
-import uuid
 from dataclasses import dataclass
 
 import pytest
 from typer.testing import CliRunner
 
 from memorix_cli.main import app
-from memorix_client import Client
 
 CLEARED = dict.fromkeys(["MEMORIX_URL", "MEMORIX_ORG", "MEMORIX_KEY", "MEMORIX_CALLER"])
 
@@ -39,11 +37,8 @@ def offline():
 
 
 @pytest.fixture
-def memorix(server):
-    org = f"cli-{uuid.uuid4().hex[:12]}"
-    yield Memorix({"MEMORIX_URL": server.url, "MEMORIX_ORG": org})
-    with Client(server.url) as client:
-        client.remove_org(org, confirm=org)
+def memorix(server, org):
+    return Memorix({"MEMORIX_URL": server.url, "MEMORIX_ORG": org})
 
 
 @pytest.fixture
