@@ -14,6 +14,7 @@ from memorix_data.services.landing import Landing
 from memorix_data.services.linking import Linking
 from memorix_data.services.metadata import Metadata
 from memorix_data.services.reader import Reader
+from memorix_data.services.search import Listings, Search
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
 from memorix_data.storage import driver
@@ -37,6 +38,8 @@ class Runtime:
         self.landing = Landing(client, catalogs, writer)
         self.linking = Linking(client, catalogs, writer)
         self.reader = Reader(client, catalogs, cursors)
+        self.search = Search(client, catalogs, cursors)
+        self.listings = Listings(self.search)
         self.feeds = Feeds(client, catalogs, cursors)
 
     @classmethod

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from memorix_api import observability
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
-from memorix_api.routes import keys, landing, metadata, records, service
+from memorix_api.routes import keys, landing, metadata, queries, records, service
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
@@ -20,6 +20,7 @@ from memorix_data.settings import Settings
 # Paths are tried in order, so the busiest come first.
 _ROUTERS = (
     records.router,
+    queries.router,
     landing.router,
     metadata.router,
     keys.router,
