@@ -99,7 +99,7 @@ def infer_pack(samples: list[JsonObject], choices: Choices) -> Inferred:
         "agents": [{"id": choices.agent_id, "name": choices.agent_id}],
         "sources": [{"id": choices.agent_id}],
         "objectTypes": [object_type],
-        "mappings": [_mapping(choices, identity, title, some_blank="" in columns[title])],
+        "mappings": [_mapping(choices, identity, title)],
     } | {kind: [] for kind in _OTHER_KINDS}
     return Inferred(pack, notes)
 
@@ -192,17 +192,16 @@ def _loosened(schema: JsonObject) -> JsonObject:
     return loose
 
 
-def _mapping(choices: Choices, identity: Path, title: Path, *, some_blank: bool) -> JsonObject:
+def _mapping(choices: Choices, identity: Path, title: Path) -> JsonObject:
     def text_at(path: Path) -> JsonObject:
         return {"op": "cast", "to": "string", "expr": {"op": "path", "path": path_text(path)}}
 
     def constant(value: str) -> JsonObject:
         return {"op": "constant", "value": value}
 
-    titled = text_at(title)
-    if some_blank:
-        is_blank = {"op": "transform", "name": "equals", "version": 1, "args": [titled, constant("")]}
-        titled = {"op": "conditional", "when": is_blank, "then": text_at(identity), "else": titled}
+    # A record's title cannot be empty, so a blank one gives way to the identity, as an absent one does.
+    is_blank = {"op": "transform", "name": "equals", "version": 1, "args": [text_at(title), constant("")]}
+    titled = {"op": "conditional", "when": is_blank, "then": text_at(identity), "else": text_at(title)}
     return {
         "id": f"{choices.agent_id}-{choices.object_type}",
         "purpose": "source",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from memorix_cli import output
+from memorix_cli.errors import CommandError
 from memorix_cli.invocation import Invocation, Yes, command
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def history(
     client = invocation.client
     # One more than is shown, to compare the oldest with.
     revisions = list(islice(client.history(*_resolved(client, route), record_id, variant=variant), limit + 1))
+    if not revisions:
+        raise CommandError(f"{route} has no record {record_id!r}.", code="RECORD_NOT_FOUND")
     if invocation.json:
         output.document({"items": revisions[:limit]})
         return

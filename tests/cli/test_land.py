@@ -45,6 +45,12 @@ def test_numbers_stay_exact_and_failures_are_saved_with_their_reasons(tickets, w
     assert counts(tickets.json("land", corrected, "--items", "payload")) == {"created": 1}
 
 
+def test_a_blank_or_absent_title_gives_way_to_the_identity(tickets, write):
+    tickets("land", write("untitled.json", [{"id": "T1", "title": ""}, {"id": "T2"}]))
+    titles = [record["concept"]["title"] for record in tickets.json("query", "tickets")["records"]]
+    assert titles == ["T1", "T2", "Ticket 3"]
+
+
 def test_a_sync_deletes_only_once_it_is_confirmed(tickets, write):
     fewer = write("fewer.json", [{"id": "T1"}])
     dry = tickets.json("land", fewer, "--sync", "--dry-run")
