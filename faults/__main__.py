@@ -29,8 +29,8 @@ COLUMNS = (
 def main() -> int:
     parser = argparse.ArgumentParser("python -m faults", description="Kill parts of a loaded service.")
     parser.add_argument("--only", choices=SCENARIOS, action="append", help="run this scenario")
-    parser.add_argument("--kills", type=int, default=6, help="in each scenario (default: %(default)s)")
-    parser.add_argument("--mutations", type=int, default=26_000, help="in each (default: %(default)s)")
+    parser.add_argument("--kills", type=int, default=5, help="in each scenario (default: %(default)s)")
+    parser.add_argument("--mutations", type=int, default=25_000, help="in each (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding stops what was started

@@ -14,6 +14,8 @@ from faults.processes import until
 from faults.scenarios import Kill, Scenario
 from faults.stored import from_api, from_collections
 
+_WARM_UP = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -42,11 +44,16 @@ def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
     journal = Journal(folder / "journal.jsonl")
     recoveries = []
     with Load(port, journal, plan.seed).running() as tally:
-        for number in range(plan.kills):
-            _reach(tally, plan.mutations * (number + 1) // (plan.kills + 1))
-            time.sleep(random.uniform(0.2, 0.7))
-            recoveries.append(_recover(scenario.kills[number % len(scenario.kills)], tally))
-        _reach(tally, max(plan.mutations, tally.acknowledged + 1))
+        try:
+            _reach(tally, _WARM_UP)
+            scenario.rearrange()
+            for number in range(plan.kills):
+                _reach(tally, plan.mutations * (number + 1) // (plan.kills + 1))
+                time.sleep(random.uniform(0.2, 0.7))
+                recoveries.append(_recover(scenario.kills[number % len(scenario.kills)], tally))
+            _reach(tally, max(plan.mutations, tally.acknowledged + 1))
+        except TimeoutError as stalled:
+            return Verdict(tally, recoveries, 0, [str(stalled), *tally.violations])
     until("the service to be ready", scenario.service.is_ready)
 
     mutations = journal.read()

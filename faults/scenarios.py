@@ -1,5 +1,6 @@
 """The deployments, and what is killed in each. Every kill is SIGKILL."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from random import choice
 
 from faults.journal import OBJECT_TYPE, ORG, POLICIES
+from faults.load import PROMISED_SECONDS
 from faults.processes import WORKERS, Node, Service, service, until
 
 Kill = Callable[[], AbstractContextManager[None]]
@@ -27,6 +29,8 @@ class Scenario:
     mongo_url: str
     kills: Sequence[Kill]
     """Taken in turn."""
+    rearrange: Callable[[], None] = lambda: None
+    """Runs under load, before the first kill."""
     inspect: Callable[[], list[str]] = list
     """What is wrong with the deployment at the end."""
 
@@ -40,14 +44,14 @@ def worker(folder: Path, mongod: Path) -> Iterator[Scenario]:
 @contextmanager
 def embedded(folder: Path, mongod: Path) -> Iterator[Scenario]:
     with service(folder, data_dir=folder, mongod=mongod) as running:
+        yield Scenario(running, _embedded_url(folder), [partial(_kill_mongod, running, 0)])
 
-        @contextmanager
-        def kill() -> Iterator[None]:
-            [victim] = running.mongods()
-            victim.kill()
-            yield
 
-        yield Scenario(running, _embedded_url(folder), [kill])
+@contextmanager
+def frozen(folder: Path, mongod: Path) -> Iterator[Scenario]:
+    """Like a lost machine, mongod first goes silent, for longer than a caller may be kept waiting."""
+    with service(folder, data_dir=folder, mongod=mongod) as running:
+        yield Scenario(running, _embedded_url(folder), [partial(_kill_mongod, running, PROMISED_SECONDS + 2)])
 
 
 @contextmanager
@@ -84,10 +88,10 @@ def sharded(folder: Path, mongod: Path) -> Iterator[Scenario]:
         running = started.enter_context(service(folder, mongo_url=url))
         kills: list[Kill] = [partial(_kill_and_restart, node) for node in (*shards.values(), router)]
         kills.append(partial(_kill_worker, running))
-        yield Scenario(running, url, kills, partial(_unspread, router))
+        yield Scenario(running, url, kills, partial(_spread, router), partial(_unspread, router))
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (worker, embedded, primary, sharded)}
+SCENARIOS = {scenario.__name__: scenario for scenario in (worker, embedded, frozen, primary, sharded)}
 
 
 def _embedded_url(data_dir: Path) -> str:
@@ -106,6 +110,17 @@ def _kill_worker(running: Service) -> Iterator[None]:
     victim.kill()
     yield
     until("a new worker", serving)
+
+
+@contextmanager
+def _kill_mongod(running: Service, silent_seconds: float) -> Iterator[None]:
+    [victim] = running.mongods()
+    try:
+        victim.suspend()
+        time.sleep(silent_seconds)
+    finally:
+        victim.kill()
+    yield
 
 
 @contextmanager
@@ -135,6 +150,18 @@ def _replica_set(started: ExitStack, mongod: Path, folder: Path, *role: str, mem
 def _is_whole(nodes: Sequence[Node]) -> bool:
     hellos = [node.command("hello") for node in nodes]
     return all(hello["isWritablePrimary"] or hello["secondary"] for hello in hellos)
+
+
+def _spread(router: Node) -> None:
+    """Move half of each collection to the other shard, as the balancer would once they were large."""
+    with router.connect() as client:
+        for namespace in GROWING:
+            database, _, name = namespace.partition(".")
+            keys = sorted(client[database][name].distinct("_id"))
+            middle = {"_id": keys[len(keys) // 2]}
+            home = client.config.databases.distinct("primary", {"_id": database})
+            client.admin.command("split", namespace, middle=middle)
+            client.admin.command("moveChunk", namespace, find=middle, to="b" if home == ["a"] else "a")
 
 
 def _unspread(router: Node) -> list[str]:

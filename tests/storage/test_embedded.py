@@ -129,6 +129,7 @@ def test_a_mongod_that_stops_as_it_starts_is_reported_with_its_log(tmp_path):
     sentence = refusal(tmp_path)
     assert "stopped as it started" in sentence
     assert sentence.endswith("mongodb/mongod.log.")
+    assert "\n" not in sentence
 
 
 @pytest.mark.parametrize(

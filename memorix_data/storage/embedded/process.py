@@ -78,7 +78,7 @@ def failure(process: subprocess.Popen[bytes], folder: Folder) -> StartupError:
             if entry["msg"] == "MongoDB starting":
                 reason = f"exit code {process.returncode}"
             elif entry["s"] in "EF":
-                reason = entry["msg"]
+                reason = " ".join(entry["msg"].split())
     return StartupError(f"The embedded MongoDB stopped as it started ({reason}): see {folder.log}.")
 
 
