@@ -13,6 +13,7 @@ from memorix_data.services.installer import Installer
 from memorix_data.services.landing import Landing
 from memorix_data.services.linking import Linking
 from memorix_data.services.metadata import Metadata
+from memorix_data.services.objects import Objects
 from memorix_data.services.reader import Reader
 from memorix_data.services.search import Listings, Search
 from memorix_data.services.writer import Writer
@@ -40,6 +41,7 @@ class Runtime:
         self.reader = Reader(client, catalogs, cursors)
         self.search = Search(client, catalogs, cursors)
         self.listings = Listings(self.search)
+        self.objects = Objects(catalogs, writer, self.reader, self.search)
         self.feeds = Feeds(client, catalogs, cursors)
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import NoReturn
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 
-from memorix_api import observability
+from memorix_api import graphql, observability
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
 from memorix_api.routes import keys, landing, metadata, queries, records, service
@@ -21,6 +21,7 @@ from memorix_data.settings import Settings
 _ROUTERS = (
     records.router,
     queries.router,
+    graphql.router,
     landing.router,
     metadata.router,
     keys.router,

@@ -66,7 +66,7 @@ class Gateway:
         except ClientDisconnect:
             pass
         except Exception as error:
-            refusal = _as_refusal(error, request_id)
+            refusal = as_refusal(error, request_id)
             # Once a reply has begun, returning without ending it makes the server cut the connection.
             if exchange.status is None:
                 await error_reply(refusal, request_id)(scope, receive, send_marked)
@@ -79,7 +79,7 @@ class Gateway:
         return None
 
 
-def _as_refusal(error: Exception, request_id: str) -> MemorixError:
+def as_refusal(error: Exception, request_id: str) -> MemorixError:
     if isinstance(error, MemorixError):
         return error
     if isinstance(error, HTTPException) and error.status_code < 500:

@@ -1,0 +1,40 @@
+"""The object store over GraphQL."""
+
+from typing import Any, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from memorix_api.calls import Call
+from memorix_api.deferred import import_aside
+from memorix_api.routing import Docs, Needs, Router
+from memorix_data.format.shapes import Shape
+from memorix_data.format.values import JsonObject
+
+router = Router("Agents")
+
+_EXAMPLE = {"query": '{ findObjects(memoryRef: "default::market", type: "competitor") { objects total } }'}
+
+
+class GraphqlRequest(Shape):
+    query: str
+    variables: JsonObject | None = None
+    operation_name: str | None = None
+    extensions: JsonObject | None = Field(None, description="Ignored.")
+
+
+class GraphqlReply(TypedDict):
+    data: NotRequired[dict[str, Any] | None]
+    errors: NotRequired[list[dict[str, Any]]]
+
+
+@router.route("POST /graphql", Needs.A_KEY, Docs(GraphqlReply, _EXAMPLE))
+async def run_graphql(call: Call, body: GraphqlRequest) -> JsonObject:
+    """Create, read, merge, delete and find flat objects
+
+    A refused operation is in `errors`, with its code in `extensions.code`.
+    """
+    await import_aside("memorix_api.graphql.execution")
+    from memorix_api.graphql.execution import execute
+
+    return await execute(call, body.query, body.variables or {}, body.operation_name)

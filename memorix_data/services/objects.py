@@ -1,0 +1,168 @@
+"""The object store: records as flat objects, over the one writer and the one planner."""
+
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from pydantic import Field
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format import times
+from memorix_data.format.shapes import Shape, Text
+from memorix_data.format.values import JsonObject
+from memorix_data.grammar.objects import parse_find_objects
+from memorix_data.grammar.predicates import Condition, invalid, leaves
+from memorix_data.grammar.query import Query
+from memorix_data.metadata.visible import Visible
+from memorix_data.planning.planner import plan_objects
+from memorix_data.rules.commands import Command
+from memorix_data.rules.objects import (
+    RESERVED_FIELDS,
+    Ref,
+    flat,
+    in_memory,
+    narrowed,
+    plan_create,
+    plan_merge,
+    plan_removal,
+)
+from memorix_data.rules.requests import Note
+from memorix_data.scope import Grant, Scope
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.reader import OneRequest, Reader
+from memorix_data.services.search import Search
+from memorix_data.services.writer import Writer
+
+_NAMES_NOTHING = frozenset(
+    {
+        Code.BAD_REQUEST,
+        Code.LIMIT_EXCEEDED,
+        Code.AGENT_NOT_FOUND,
+        Code.RECORD_NOT_FOUND,
+        *(code for code in Code if code.name.startswith("ROUTE_")),
+    }
+)
+_IN_DATA = re.compile(r"^/data(?=[/:]|$)")
+
+
+class NewObject(Shape):
+    type: Text = Field(description="An object type that the memory's pack declares.")
+    fields: JsonObject = Field(description="The flat fields. None may be called `id` or `type`.")
+    key: Text | None = Field(None, description="A natural id with no ':'; generated if omitted.")
+    name: Text | None = Field(
+        None, description="The title; by default the field `name` or `title`, or the key."
+    )
+
+
+class ObjectRef(Shape):
+    ref: str = Field(description="The object's `id`, or its URN: `org::agent::type:key`.")
+
+
+class ObjectUpdate(ObjectRef):
+    fields: JsonObject = Field(description="The fields to set. Null is stored; an object is replaced whole.")
+    reason: Note | None = Field(None, description="Kept in the history.")
+
+
+class ObjectRemoval(ObjectRef):
+    hard: bool | None = Field(None, description="Erase the object and its history for good.")
+
+
+@dataclass(frozen=True, slots=True)
+class Objects:
+    """A `memory` is `org::agent`. Each method checks its own grant, and that the key allows the org named."""
+
+    catalogs: Catalogs
+    writer: Writer
+    reader: Reader
+    search: Search
+
+    async def create(self, scope: Scope, memory: str, new: NewObject) -> JsonObject:
+        """Never overwrites a live object; a deleted one's key is free."""
+        scope.require(Grant.WRITE)
+        key = new.key or _generated_key()
+        return await self._written(
+            in_memory(scope, memory),
+            lambda visible: plan_create(visible.route(new.type), scope.caller, key, new.name, new.fields),
+        )
+
+    async def get(self, scope: Scope, request: ObjectRef) -> JsonObject | None:
+        """None when the ref names no live object that the caller sees."""
+        scope.require(Grant.READ)
+        try:
+            scope, ref = _resolved(scope, request)
+            visible = await self.catalogs.visible(scope)
+            _, address = ref.locate(visible)
+            record = await self.reader.one(scope, OneRequest.model_validate(address.to_json()))
+        except MemorixError as error:
+            if error.code in _NAMES_NOTHING:
+                return None
+            raise
+        return flat(record, scope.org, visible)
+
+    async def update(self, scope: Scope, update: ObjectUpdate) -> JsonObject:
+        """A shallow merge, judged on its result. Concurrent merges of different fields all survive."""
+        scope.require(Grant.WRITE)
+        scope, ref = _resolved(scope, update)
+        return await self._written(
+            scope, lambda visible: plan_merge(visible, scope.caller, ref, update.fields, update.reason)
+        )
+
+    async def delete(self, scope: Scope, removal: ObjectRemoval) -> None:
+        """Without `hard`, the body is kept or the delete is refused."""
+        scope.require(Grant.WRITE)
+        if removal.hard:
+            scope.require(Grant.PURGE)
+        scope, ref = _resolved(scope, removal)
+        await self.writer.run(
+            scope, lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard))
+        )
+
+    async def find(self, scope: Scope, memory: str, object_type: str, filters: JsonObject) -> JsonObject:
+        """`{objects, total}` for `match`, `where`, `sort`, `limit` and `offset`. The total is exact."""
+        scope = in_memory(scope, memory)
+        visible = await self.search.visible(scope)
+        query = parse_find_objects(object_type, filters)
+        _check_names(query)
+        reply, _ = await self.search.run(scope, visible, plan_objects(visible, query))
+        objects = [flat(record, scope.org, visible) for record in reply["records"]]
+        return {"objects": objects, "total": reply["total"]}
+
+    async def _written(self, scope: Scope, plan: Callable[[Visible], Command]) -> JsonObject:
+        # The packs may change once the write has committed, so the reply follows those that it passed.
+        planned_under: list[Visible] = []
+
+        def noted(visible: Visible) -> Command:
+            planned_under.append(visible)
+            return plan(visible)
+
+        try:
+            outcome = await self.writer.run(scope, noted)
+        except MemorixError as error:
+            raise _about_fields(error) from None
+        assert outcome.row is not None
+        return flat(outcome.row, scope.org, planned_under[-1])
+
+
+def _resolved(scope: Scope, request: ObjectRef) -> tuple[Scope, Ref]:
+    ref = Ref.parse(request.ref)
+    return narrowed(scope, ref.org, ref.agent), ref
+
+
+def _generated_key() -> str:
+    """It starts with the time, so that objects list in about the order of their creation."""
+    return f"{times.now():014x}{secrets.token_hex(9)}"
+
+
+def _check_names(query: Query) -> None:
+    """A record's own `data.id` and `data.type` are hidden from filters as they are from replies."""
+    filtered = (leaf.name for leaf in leaves(query.where) if isinstance(leaf, Condition))
+    for name in (*filtered, *(key.name for key in query.sort)):
+        if name.path[1] in RESERVED_FIELDS:
+            raise invalid(name.at, f"{name.path[1]!r} is reserved for the object itself, and is not a field")
+
+
+def _about_fields(error: MemorixError) -> MemorixError:
+    """The caller sent as `fields` what the record holds as `data`."""
+    issues = [replace(issue, path=_IN_DATA.sub("/fields", issue.path)) for issue in error.issues]
+    return MemorixError(error.code, _IN_DATA.sub("/fields", error.message), issues, **error.details)
