@@ -12,9 +12,10 @@ from memorix_data.planning.plan import Source
 from memorix_data.storage.queries.expressions import possible_arrays
 from memorix_data.storage.queries.filters import NEVER, every, outside_arrays, some
 from memorix_data.storage.queries.read import Batches, Pipeline, Read, reported
-from memorix_data.storage.queries.rows import Wanted, delivery, matching, sorted_by_keys, tied_after
+from memorix_data.storage.queries.rows import Wanted, delivered, matching, sorted_by_keys, tied_after
 
 _LEAST = {Rank.NUMBER: float("-inf"), Rank.STRING: "", Rank.BOOLEAN: False}
+_OBJECT = {"$type": "object"}
 _BEFORE_EVERY_ADDRESS = Address("", "", "", "")
 
 
@@ -55,24 +56,28 @@ class _Walk:
             value = after.values[0] if after else None
             ties = self._ties(after) if after else []
             if not self.descending:
-                yield self._scalars([*ties, *self._beyond(value)], {self.field: 1, "_id": 1})
+                yield self._run([*ties, *self._beyond(value)], {self.field: 1, "_id": 1})
             else:
                 if ties:
-                    yield self._scalars(ties, {"_id": 1})
+                    yield self._run(ties, {"_id": 1})
                 # Read backwards, the index gives ties in falling order. So find the value on which the page
                 # ends, sort the few rows before it, and read that value's own rows forwards.
                 while (last := await self._value_at_end_of_page(value)) is not None:
                     if between := self._beyond(value, until=last):
-                        yield self._scalars(between, {self.field: -1, "_id": 1})
-                    yield self._scalars([{self.field: last}], {"_id": 1})
+                        yield self._run(between, {self.field: -1, "_id": 1})
+                    yield self._run([{self.field: last}], {"_id": 1})
                     value = last
-                yield self._scalars(self._beyond(value), {self.field: -1, "_id": 1})
+                yield self._run(self._beyond(value), {self.field: -1, "_id": 1})
             after = Position(([],), _BEFORE_EVERY_ADDRESS)
-        if await self._may_hold_containers():
+        has_arrays, has_more = await self._probe()
+        if has_arrays:
             yield sorted_by_keys(self.read, self.source, [self.descending], Wanted(after, self.remaining))
-        else:
-            tied = tied_after(self.source, after) if after.values[0] is None else {}
-            yield self._scalars([every({self.field: None}, tied)], {"_id": 1})
+        elif has_more:
+            tied = tied_after(self.source, after)
+            if after.values[0] is not None:
+                yield self._run([every({self.field: _OBJECT}, tied)], {"_id": 1})
+                tied = {}
+            yield self._run([every({self.field: None}, tied)], {"_id": 1})
 
     def _ties(self, after: Position) -> list[JsonObject]:
         tied = tied_after(self.source, after)
@@ -100,18 +105,21 @@ class _Walk:
         within = every(some(*ranges), outside_arrays(*possible_arrays(path), path))
         return [{"$match": within}, *matching(self.read, self.source, order=order)]
 
-    def _scalars(self, ranges: list[JsonObject], order: JsonObject) -> Batches:
-        pipeline = [*self._within(ranges, order), *delivery(self.source, Wanted(limit=self.remaining))]
+    def _run(self, ranges: list[JsonObject], order: JsonObject) -> Batches:
+        pipeline = delivered(self._within(ranges, order), self.source, Wanted(limit=self.remaining))
         return self.read.batches(self.read.tenant.rows(self.source.content_type), pipeline)
 
     async def _value_at_end_of_page(self, value: Json) -> Json:
         last = Wanted(limit=1, offset=self.remaining - 1, fields=(self.field,))
-        pipeline = [*self._within(self._beyond(value), {self.field: -1}), *delivery(self.source, last)]
+        pipeline = delivered(self._within(self._beyond(value), {self.field: -1}), self.source, last)
         rows = await self.read.whole(self.read.tenant.rows(self.source.content_type), pipeline)
         return field_at(rows[0], self.source.keys[0].path) if rows else None
 
-    async def _may_hold_containers(self) -> bool:
-        """An index holds an array's elements and not the array; only its plan tells that it has met one."""
-        probe: Pipeline = [{"$match": {self.field: {"$type": "object"}}}, {"$limit": 1}]
+    async def _probe(self) -> tuple[bool, bool]:
+        """Whether the field may hold arrays; if not, whether any row has an object there, null or nothing.
+
+        An index holds an array's elements and not the array, so only its plan can tell that it has met one.
+        """
+        probe: Pipeline = [{"$match": some({self.field: _OBJECT}, {self.field: None})}, {"$limit": 1}]
         explanation = await self.read.explain(self.read.tenant.rows(self.source.content_type), probe)
-        return set(reported(explanation, "isMultiKey")) != {False} or any(reported(explanation, "nReturned"))
+        return set(reported(explanation, "isMultiKey")) != {False}, any(reported(explanation, "nReturned"))

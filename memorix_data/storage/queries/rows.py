@@ -15,6 +15,8 @@ from memorix_data.storage.queries.read import Batches, Pipeline, Read
 
 _LIVE = {"_system.state": {"$ne": "deleted"}}
 _DELETED = {"_system.state": "deleted"}
+# A revision's key without its number. Grouping by `record._id` would unpack every record, at twice the cost.
+_ADDRESS = {"$substrBytes": ["$_id", 0, {"$subtract": [{"$strLenBytes": "$_id"}, 12]}]}
 _FIRST_WINDOW = 256
 _LARGEST_WINDOW = 16_384
 
@@ -76,19 +78,20 @@ def _states(read: Read, source: Source, keys: JsonObject) -> Pipeline:
     return [
         {"$match": every(named or {"_id": bounds}, read.at_moment())},
         {"$sort": {"_id": -1}},
-        {"$group": {"_id": "$record._id", "record": {"$first": "$record"}}},
+        {"$group": {"_id": _ADDRESS, "record": {"$first": "$record"}}},
         {"$replaceWith": "$record"},
         *([{"$match": {"_id": keys}}] if named and keys else []),
     ]
 
 
-def delivery(source: Source, wanted: Wanted) -> Pipeline:
-    """The stages that cut ordered rows to what is wanted."""
+def delivered(ordered: Pipeline, source: Source, wanted: Wanted) -> Pipeline:
+    """A pipeline of rows in order, cut to what is wanted."""
     stages: Pipeline = [] if wanted.limit is None else [{"$limit": wanted.offset + wanted.limit}]
     if wanted.offset:
         stages.append({"$skip": wanted.offset})
-    unwanted = (SCRATCH,) if source.reads_markdown else (SCRATCH, "_markdown")
-    return [*stages, {"$project": dict.fromkeys(wanted.fields, 1) or dict.fromkeys(unwanted, 0)}]
+    unwanted = {SCRATCH: any("$set" in stage for stage in ordered), "_markdown": not source.reads_markdown}
+    projection = dict.fromkeys(wanted.fields, 1) or {root: 0 for root in unwanted if unwanted[root]}
+    return [*ordered, *stages, *([{"$project": projection}] if projection else [])]
 
 
 def tied_after(source: Source, position: Position) -> JsonObject:
@@ -105,7 +108,7 @@ async def in_address_order(read: Read, source: Source, wanted: Wanted = ALL) -> 
     if after == NEVER:
         return
     async for keys in _windows(read, source, after.get("_id", {}), wanted):
-        pipeline = [*matching(read, source, keys, {"_id": 1}), *delivery(source, wanted)]
+        pipeline = delivered(matching(read, source, keys, {"_id": 1}), source, wanted)
         async with aclosing(read.batches(collection_of(read, source), pipeline)) as batches:
             async for batch in batches:
                 yield batch
@@ -150,9 +153,8 @@ def sorted_by_keys(read: Read, source: Source, descending: Sequence[bool], wante
         {"$set": dict(zip(fields, map(expressions.sort_key, source.keys, descending), strict=True))},
         *([{"$match": _beyond(source, fields, descending, wanted.after)}] if wanted.after else []),
         {"$sort": order | {"_id": 1}},
-        *delivery(source, wanted),
     ]
-    return read.batches(collection_of(read, source), pipeline)
+    return read.batches(collection_of(read, source), delivered(pipeline, source, wanted))
 
 
 def _beyond(source: Source, fields: list[str], descending: Sequence[bool], position: Position) -> JsonObject:

@@ -31,6 +31,7 @@ TIMES = [
 NOT_TIMES = ["2025-02-30T00:00:00Z", "2025-03-01T00:00:00", "2025-03-01T00:00:00Z\n", "soon", 7, None, []]
 PATHS = {
     "scalar": ["scalar"],  # indexed, and never an array or an object
+    "boxed": ["boxed"],  # indexed, and never an array
     "mixed": ["mixed"],  # indexed
     "mixed.k": ["mixed", "k"],  # indexed, below arrays
     "free": ["free"],
@@ -45,8 +46,10 @@ OWNERS = ["direct", "mapped", "partial"]
 
 
 def random_data(rng):
-    choices = {"scalar": SCALARS, "when": TIMES + NOT_TIMES}
-    keys = [key for key in ("scalar", "mixed", "free", "when", "a.b", "$odd", "") if rng.random() < 0.85]
+    choices = {"scalar": SCALARS, "boxed": [1, None, {}, {"k": 7}, {"a": 0}], "when": TIMES + NOT_TIMES}
+    keys = [
+        key for key in ("scalar", "boxed", "mixed", "free", "when", "a.b", "$odd", "") if rng.random() < 0.85
+    ]
     return {key: rng.choice(choices.get(key, SCALARS + CONTAINERS)) for key in keys}
 
 
@@ -80,7 +83,7 @@ def read(owner, name, data, is_abstract, path):
 @pytest.fixture(scope="module")
 async def stored(module_api):
     """Three members of one abstract: bound directly, through a mapping, and partly to another content type."""
-    fields = [field("scalar"), field("mixed"), field("mixed.k"), field("when", "datetime")]
+    fields = [field("scalar"), field("boxed"), field("mixed"), field("mixed.k"), field("when", "datetime")]
     direct = {name: f"data.{name}" for name in PROPERTIES}
     members = {
         "direct": direct,
@@ -156,7 +159,7 @@ async def test_random_sorts_page_in_the_models_order(module_api, stored, find, m
         assert all(len(page["records"]) == query["limit"] for page in pages[:-1])
 
 
-@pytest.mark.parametrize("path", ["scalar", "mixed", "mixed.k"])
+@pytest.mark.parametrize("path", ["scalar", "boxed", "mixed", "mixed.k"])
 @pytest.mark.parametrize("order", ["asc", "desc"])
 async def test_an_indexed_sort_pages_in_the_models_order(module_api, stored, path, order):
     rng, sort = random.Random(path + order), [{"path": path, "order": order}]
