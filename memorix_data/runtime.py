@@ -14,7 +14,9 @@ from memorix_data.services.landing import Landing
 from memorix_data.services.linking import Linking
 from memorix_data.services.metadata import Metadata
 from memorix_data.services.objects import Objects
+from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
+from memorix_data.services.retention import Retention
 from memorix_data.services.search import Listings, Search
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
@@ -43,6 +45,8 @@ class Runtime:
         self.listings = Listings(self.search)
         self.objects = Objects(catalogs, writer, self.reader, self.search)
         self.feeds = Feeds(client, catalogs, cursors)
+        self.retention = Retention(client, catalogs, writer)
+        self.orgs = Orgs(client, self.access)
 
     @classmethod
     @asynccontextmanager

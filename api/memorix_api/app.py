@@ -8,10 +8,10 @@ from typing import NoReturn
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 
-from memorix_api import graphql, observability
+from memorix_api import graphql, mcp, observability
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
-from memorix_api.routes import keys, landing, metadata, queries, records, service
+from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
@@ -22,9 +22,11 @@ _ROUTERS = (
     records.router,
     queries.router,
     graphql.router,
+    mcp.router,
     landing.router,
     metadata.router,
     keys.router,
+    orgs.router,
     service.router,
 )
 ENDPOINTS: tuple[Endpoint, ...] = tuple(endpoint for router in _ROUTERS for endpoint in router.endpoints)

@@ -1,5 +1,8 @@
 """Replies as bytes, and the one place that renders an error."""
 
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 import orjson
@@ -35,6 +38,33 @@ class Reply:
             ]
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         await send({"type": "http.response.body", "body": self.body})
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """A reply of any length. A failure before its first chunk is an ordinary error; a later one cuts it."""
+
+    chunks: AsyncGenerator[bytes, None]
+    media_type: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self.chunks) as chunks:
+            chunk: bytes | None = await anext(chunks)
+            headers = [(b"content-type", self.media_type.encode())]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            left = asyncio.create_task(_disconnection(receive))
+            try:
+                while chunk is not None and not left.done() and scope["method"] != "HEAD":
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                    chunk = await anext(chunks, None)
+            finally:
+                left.cancel()
+        await send({"type": "http.response.body", "body": b""})
+
+
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 def error_reply(error: MemorixError, request_id: str) -> Reply:

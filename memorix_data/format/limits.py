@@ -20,6 +20,7 @@ class Limit(Enum):
     LAND = "land", 10_000, "payloads"
     DISCOVERED = "discovery", 10_000, "values in one record"
     CONTENT_TYPES = "catalog", 1000, "content types in one org"
+    EXPORT_LINE = "export line", 128 * MIB, "characters"
     PAGE = "page", 32 * MIB, "bytes"
 
     def __init__(self, label: str, most: int, unit: str) -> None:

@@ -37,6 +37,14 @@ class Erased:
     """Earlier ledger entries lose their bodies."""
 
 
+@dataclass(frozen=True, slots=True)
+class BodyDropped:
+    """One ledger entry loses its body."""
+
+    category: str
+    entry_id: str
+
+
 @dataclass(slots=True)
 class Link:
     """One version of an explicit link."""
@@ -61,4 +69,4 @@ class Rediscovered:
     edges: tuple[Found, ...]
 
 
-Effect: TypeAlias = Revised | Erased | Link | Rediscovered
+Effect: TypeAlias = Revised | Erased | BodyDropped | Link | Rediscovered

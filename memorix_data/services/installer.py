@@ -19,7 +19,7 @@ from memorix_data.scope import Scope
 from memorix_data.services.catalogs import compiled, outlast_leases
 from memorix_data.services.impact import impact_of
 from memorix_data.services.metadata import agent_not_found, effective_tag, matches_tag
-from memorix_data.storage import fences, packs, routes
+from memorix_data.storage import fences, holds, packs, routes
 from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.packs import Installed, PackRevision
@@ -93,8 +93,11 @@ class Installer:
         self, tenant: Tenant, attempt: Callable[[Installed], Awaitable[JsonObject]]
     ) -> JsonObject:
         while True:
+            installed = await packs.load_installed(tenant)
+            if not installed.token:
+                await holds.make_way(tenant)
             try:
-                reply = await attempt(await packs.load_installed(tenant))
+                reply = await attempt(installed)
             except fences.CatalogMovedError:
                 continue  # another change won, so this one is judged again against its result
             await outlast_leases()

@@ -8,7 +8,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.rules.commands import State
 from memorix_data.rules.discovery import Found
-from memorix_data.rules.effects import Erased, Link, Rediscovered, Revised
+from memorix_data.rules.effects import BodyDropped, Erased, Link, Rediscovered, Revised
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage.codec import encode
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
@@ -25,6 +25,10 @@ def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
                 applier.revise(effect)
             case Erased():
                 applier.erase(effect)
+            case BodyDropped():
+                applier.writes.update(
+                    tenant.ledger(effect.category), effect.entry_id, {"$unset": {"body": 1}}
+                )
             case Link():
                 applier.link(effect)
             case Rediscovered():

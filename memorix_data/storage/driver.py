@@ -44,6 +44,7 @@ PATIENCE_SECONDS = 13
 
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
+_RAW_BATCH_ROWS = 4096
 _BATCH_BYTES = 4 * 1024 * 1024
 _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
 # Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
@@ -59,6 +60,7 @@ _PASSING = {
     175,
     189,
     202,
+    215,
     246,
     262,
     9001,
@@ -212,6 +214,22 @@ async def batches(
     except GeneratorExit:
         if cursor.alive:
             await cursor.close()
+        raise
+
+
+async def raw_batches(collection: Collection, session: Session) -> AsyncGenerator[bytes, None]:
+    """A whole collection in key order, as MongoDB sends it: up to 16 MiB of BSON at a time."""
+    cursor: Any = collection.find_raw_batches(sort=[("_id", 1)], batch_size=_RAW_BATCH_ROWS, session=session)
+    try:
+        while True:
+            async with patiently():
+                batch = await anext(cursor, None)
+            if batch is None:
+                return
+            if batch:
+                yield batch
+    except GeneratorExit:
+        await cursor.close()
         raise
 
 

@@ -82,10 +82,19 @@ async def change_catalog(tenant: Tenant, token: str, work: Callable[[Session], A
     """
 
     async def fenced(session: Session) -> T:
-        renewed = {"$set": {"catalog": uuid.uuid4().hex}, "$unset": {"yieldUntil": 1}}
-        result = await tenant.fences.update_many({"catalog": token}, renewed, session=session)
-        if result.matched_count != FENCES:
+        where, renewed = {"catalog": token, "hold": None}, {"$set": {"catalog": uuid.uuid4().hex}}
+        if (await tenant.fences.update_many(where, renewed, session=session)).matched_count != FENCES:
             raise CatalogMovedError
+        return await work(session)
+
+    return await between_flushes(tenant, fenced)
+
+
+async def between_flushes(tenant: Tenant, work: Callable[[Session], Awaitable[T]]) -> T:
+    """Commit `work`, which changes every fence, however busy the org's writers are."""
+
+    async def fenced(session: Session) -> T:
+        await tenant.fences.update_many({}, {"$unset": {"yieldUntil": 1}}, session=session)
         return await work(session)
 
     # Busy workers are rarely all between flushes at once, so ask them to wait.

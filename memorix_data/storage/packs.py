@@ -42,12 +42,17 @@ class Installed:
 async def load_installed(tenant: Tenant, session: Session | None = None) -> Installed:
     token = await fences.current_token(tenant, session)
     while token:
-        documents = await driver.find(tenant.packs, {}, sort=[("position", 1)], session=session)
-        packs = {document["_id"]: _revision(document) for document in documents}
-        installed = Installed(token, packs, await load_routes(tenant, session))
+        installed = await load_metadata(tenant, token, session)
         if (token := await fences.current_token(tenant, session)) == installed.token:
             return installed
     return Installed("", {}, [])
+
+
+async def load_metadata(tenant: Tenant, token: str, session: Session | None = None) -> Installed:
+    """The stored packs and routes. The caller sees to it that they do not change meanwhile."""
+    documents = await driver.find(tenant.packs, {}, sort=[("position", 1)], session=session)
+    packs = {document["_id"]: _revision(document) for document in documents}
+    return Installed(token, packs, await load_routes(tenant, session))
 
 
 def _revision(document: JsonObject) -> PackRevision:
@@ -87,6 +92,8 @@ async def save_pack(tenant: Tenant, saved: PackRevision, session: Session) -> No
 
 async def pack_history(tenant: Tenant, agent_id: str, limit: int = 0) -> list[PackRevision]:
     """An agent's revisions, newest first, without their packs."""
+    if not await fences.current_token(tenant):  # what an unfinished import has loaded does not show
+        return []
     options = {"sort": [("_id", -1)], "projection": {"pack": False}, "limit": limit}
     return [
         _revision(each)
@@ -95,5 +102,7 @@ async def pack_history(tenant: Tenant, agent_id: str, limit: int = 0) -> list[Pa
 
 
 async def pack_at(tenant: Tenant, agent_id: str, revision: int) -> PackRevision | None:
+    if not await fences.current_token(tenant):
+        return None
     found = await driver.find(tenant.pack_history, {"_id": _history_key(agent_id, revision)})
     return _revision(found[0]) if found else None

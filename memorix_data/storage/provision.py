@@ -28,7 +28,12 @@ def _sparse(path: str, *others: str) -> IndexModel:
 
 
 _DIRECTORY = [IndexModel("values"), _sparse("subject.recordId")]
-_LEDGER = [IndexModel([("address", 1), ("revision", -1)]), IndexModel([("objectType", 1), ("_id", 1)])]
+_LEDGER = [
+    IndexModel([("address", 1), ("revision", -1)]),
+    IndexModel([("objectType", 1), ("_id", 1)]),
+    _sparse("body.recordId"),
+    _sparse("body.subject.recordId"),
+]
 _EDGES = [
     _sparse("from.recordId", "relationshipDefinitionId"),
     _sparse("to.recordId", "relationshipDefinitionId"),

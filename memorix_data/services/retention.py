@@ -1,0 +1,122 @@
+"""Removing what must not, or need not, be kept: a subject, and old history."""
+
+from collections import Counter
+from contextlib import aclosing
+from functools import partial
+
+from pydantic import Field
+
+from memorix_data.errors import MemorixError
+from memorix_data.format import times
+from memorix_data.format.address import Subject, checked_key, is_type_id
+from memorix_data.format.limits import Limit
+from memorix_data.format.shapes import Shape, Text, Timestamp
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import Catalog, ContentType
+from memorix_data.metadata.visible import Visible
+from memorix_data.rules.checks import Author
+from memorix_data.rules.commands import Command
+from memorix_data.rules.erasure import Trace, is_own, plan_erasure
+from memorix_data.rules.mutations import NO_OPTIONS
+from memorix_data.scope import Scope
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.writer import Writer
+from memorix_data.storage import fences
+from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant
+from memorix_data.storage.pruning import Prune
+from memorix_data.storage.routes import pruned_before
+from memorix_data.storage.traces import traces_of
+
+_PURGES_AT_ONCE = 100
+
+
+class EraseRequest(Shape):
+    object_type: str
+    record_id: Text
+    dry_run: bool = False
+
+
+class PruneRequest(Shape):
+    object_type: str
+    content_type: str | None = Field(None, description="By default, all of the object type's.")
+    before: Timestamp = Field(description="A time in the future counts as now.")
+    dry_run: bool = False
+
+
+class Retention:
+    def __init__(self, client: Client, catalogs: Catalogs, writer: Writer) -> None:
+        self._client = client
+        self._catalogs = catalogs
+        self._writer = writer
+
+    async def erase(self, scope: Scope, request: EraseRequest) -> JsonObject:
+        """Purge all that the org held of a subject when this began. Repeating it finishes one cut short."""
+        tenant, catalog = Tenant(self._client, scope.org), (await self._catalogs.visible(scope)).catalog
+        subject = Subject(request.object_type, checked_key(request.record_id, Limit.RECORD_ID, "/recordId"))
+        counts = Counter(rows=0, rowsAbout=0, keptBodies=0)
+        if catalog.token and is_type_id(subject.object_type):
+            async with aclosing(traces_of(tenant, subject)) as steps:
+                async for traces in steps:
+                    counts.update(_kind(subject, trace) for trace in traces)
+        if not counts.total():
+            _routes(catalog, subject.object_type, None)  # a misspelt type must not pass for an erasure
+        elif not request.dry_run:
+            searched, token = None, catalog.token
+            while token not in (searched, ""):  # a pack change can move ledger entries behind the search
+                await self._purge(scope, tenant, subject)
+                searched, token = token, await fences.current_token(tenant)
+        return subject.to_json() | {"dryRun": request.dry_run, "counts": dict(counts)}
+
+    async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject) -> None:
+        author = Author(scope.caller, NO_OPTIONS, "content")
+
+        def plan(traces: list[Trace], visible: Visible) -> list[Command]:
+            return plan_erasure(visible.catalog, subject, author, traces)
+
+        async with aclosing(traces_of(tenant, subject)) as steps:
+            async for traces in steps:
+                for start in range(0, len(traces), _PURGES_AT_ONCE):
+                    step = partial(plan, traces[start : start + _PURGES_AT_ONCE])
+                    for result in await self._writer.submit(scope, step, admitted=True):
+                        if isinstance(result, MemorixError):
+                            raise result
+
+    async def prune(self, scope: Scope, request: PruneRequest) -> JsonObject:
+        """Drop old history. Every query at or after `before`, on either time axis, keeps its answer."""
+        tenant, catalog = Tenant(self._client, scope.org), (await self._catalogs.visible(scope)).catalog
+        routes = _routes(catalog, request.object_type, request.content_type)
+        before = min(times.parse_instant(request.before) or 0, times.now())
+        prune = Prune(tenant, before, request.dry_run)
+        await prune.announce(routes)
+        # Links belong to the subject, so their past stays while any content type can still be asked for it.
+        pruned = await pruned_before(tenant)
+        links = all(
+            each in routes or pruned.get((each.object_type, each.id), before - 1) >= before
+            for each in _routes(catalog, request.object_type, None)
+        )
+        counts = {
+            "revisions": sum([await prune.revisions(route) for route in routes]),
+            "edges": await prune.edges(routes, links=links),
+        }
+        return {
+            "objectType": request.object_type,
+            "contentTypes": [route.id for route in routes],
+            "before": times.timestamp(before),
+            "dryRun": request.dry_run,
+            "counts": counts,
+        }
+
+
+def _kind(subject: Subject, trace: Trace) -> str:
+    return "keptBodies" if trace.body else "rows" if is_own(subject, trace.address) else "rowsAbout"
+
+
+def _routes(catalog: Catalog, object_type: str, content_type: str | None) -> list[ContentType]:
+    """Those named, dropped ones included, whichever agents declare them."""
+    named = [
+        route
+        for route in (*catalog.content_types(), *catalog.dropped.values())
+        if route.object_type == object_type and content_type in (None, route.id)
+    ]
+    return named or [Visible(catalog).route(object_type, content_type)]  # which says what is unknown
