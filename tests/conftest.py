@@ -92,8 +92,8 @@ def new_org(mongo):
     """Makes org names, whose data is dropped after the test."""
     names = []
 
-    def name():
-        names.append(f"t{uuid.uuid4().hex[:12]}")
+    def name(suffix=""):
+        names.append(f"t{uuid.uuid4().hex[:12]}{suffix}")
         return names[-1]
 
     yield name

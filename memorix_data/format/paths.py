@@ -1,6 +1,7 @@
 """Dotted paths into JSON. Changes copy only the objects along the path, and never alter their input."""
 
 import re
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from memorix_data.format.values import MISSING, Json, JsonObject, type_name
@@ -12,6 +13,10 @@ _UNESCAPED_DOT = re.compile(r"(?<!\\)\.")
 
 class BlockedPathError(ValueError):
     """A path leads through a value that cannot hold its next segment."""
+
+    def __init__(self, path: Path, message: str) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 def parse_path(text: str) -> Path:
@@ -46,39 +51,60 @@ def value_at(value: Json, path: Path) -> Json:
 
 def with_value(root: JsonObject, path: Path, value: Json) -> JsonObject:
     """`root` with `value` at `path`. Absent and null parents become objects."""
-    changed: JsonObject = _with_value(root, path, 0, value)
-    return changed
+    return with_values(root, [(path, value)])
 
 
-def _with_value(parent: Json, path: Path, depth: int, value: Json) -> Json:
-    if depth == len(path):
-        return value
-    segment = path[depth]
-    if parent is None:
-        parent = {}
-    if isinstance(parent, dict):
-        return {**parent, segment: _with_value(parent.get(segment), path, depth + 1, value)}
-    index = _index(parent, segment)
-    if index is None:
-        raise BlockedPathError(f"the {type_name(parent)} at {path_text(path[:depth])} has no {segment!r}")
-    return [*parent[:index], _with_value(parent[index], path, depth + 1, value), *parent[index + 1 :]]
+def with_values(root: JsonObject, values: Iterable[tuple[Path, Json]]) -> JsonObject:
+    """The same for many paths, in order. Each object is copied once, however many paths enter it."""
+    copy = _Copy(root)
+    for path, value in values:
+        parent, key = copy.place_of(path)
+        parent[key] = value
+    return copy.root
 
 
-def without_value(root: Json, path: Path) -> Json:
-    """`root` without the key or array element at `path`; `root` itself if there is none."""
-    segment, rest = path[0], path[1:]
-    if value_at(root, path) is MISSING:
-        return root
-    copy, key = (dict(root), segment) if isinstance(root, dict) else (list(root), int(segment))
-    return _without(copy, key, rest)
+def without_values(root: JsonObject, paths: Iterable[Path]) -> JsonObject:
+    """`root` without the keys and array elements at `paths`. Indexes mean what they do in `root`."""
+    copy = _Copy(root)
+    places = [copy.place_of(path) for path in paths if value_at(root, path) is not MISSING]
+    for parent, key in places:
+        parent[key] = MISSING
+    for parent in {id(parent): parent for parent, _ in places}.values():
+        if isinstance(parent, list):
+            parent[:] = [each for each in parent if each is not MISSING]
+        else:
+            for key in [key for key, each in parent.items() if each is MISSING]:
+                del parent[key]
+    return copy.root
 
 
-def _without(container: Json, key: str | int, rest: Path) -> Json:
-    if rest:
-        container[key] = without_value(container[key], rest)
-    else:
-        del container[key]
-    return container
+class _Copy:
+    """A copy of an object that shares with it everything that has not been asked for."""
+
+    __slots__ = ("_own", "root")
+
+    def __init__(self, root: JsonObject) -> None:
+        self.root = dict(root)
+        self._own: dict[int, Json] = {}
+
+    def place_of(self, path: Path) -> tuple[Json, str | int]:
+        """The container that holds the end of `path`, which may be changed, and the key in it."""
+        parent: Json = self.root
+        key: str | int = path[0]
+        for depth in range(1, len(path)):
+            child = parent.get(key) if isinstance(parent, dict) else parent[key]
+            if child is None:
+                child = {}
+            inner = path[depth] if isinstance(child, dict) else _index(child, path[depth])
+            if inner is None:
+                raise BlockedPathError(
+                    path, f"the {type_name(child)} at {path_text(path[:depth])} has no {path[depth]!r}"
+                )
+            if id(child) not in self._own:
+                child = parent[key] = child.copy()
+                self._own[id(child)] = child
+            parent, key = child, inner
+        return parent, key
 
 
 def _index(value: Json, segment: str) -> int | None:

@@ -14,7 +14,7 @@ from memorix_data.rules.commands import Outcome, Slot, State
 from memorix_data.rules.deleting import Delete
 from memorix_data.rules.drafts import draft_from, draft_of
 from memorix_data.rules.mutations import NO_OPTIONS, address_of, adopted_id, writable_route
-from memorix_data.rules.patching import with_values, without_values, writable_path
+from memorix_data.rules.patching import edited, writable_path
 from memorix_data.rules.requests import LandRequest
 from memorix_data.rules.visibility import public
 from memorix_data.rules.writing import Change, Proposal, observation_in
@@ -61,7 +61,7 @@ class Lander:
         outputs = self.mapping.compiled.execute(payload)
         values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
         absent = [path for path, name in self._outputs if name not in outputs]
-        mapped = draft_of(with_values({}, values))
+        mapped = draft_of(edited({}, values))
         record_id, primary = self._identity(payload, outputs.get("recordId", MISSING), mapped)
         fallbacks = {_PRIMARY: primary, _TITLE: primary.get("value"), ("data",): {}}
         if isinstance(field_at(mapped, _PRIMARY), dict):
@@ -137,7 +137,7 @@ class Land(Change):
             return self.outcome("unchanged", slot, stale=True)
         live = slot.live
         kept = draft_from(live, self.author.caller) if live else {}
-        draft = draft_of(with_values(without_values(kept, self.absent), self.values))
+        draft = draft_of(edited(kept, self.values, self.absent))
         missing = [
             (path, value) for path, value in self.fallbacks.items() if field_at(draft, path) is MISSING
         ]
@@ -149,7 +149,7 @@ class Land(Change):
             marks.append((("_system", "observedAt"), observed_at))
         claim = self.mapped.get("_metadata")
         proposal = Proposal(
-            with_values(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
+            edited(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
         )
         return self.settle(state, proposal)
 

@@ -1,6 +1,6 @@
 """Changing some paths of a record and keeping the rest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from memorix_data.errors import Code, MemorixError, pointer
@@ -11,8 +11,8 @@ from memorix_data.format.paths import (
     parse_path,
     path_text,
     value_at,
-    with_value,
-    without_value,
+    with_values,
+    without_values,
 )
 from memorix_data.format.times import timestamp
 from memorix_data.format.values import MISSING, Json, JsonObject
@@ -31,9 +31,10 @@ class Patch(Change):
         row = self.live_row(state)
         draft = draft_from(row, self.author.caller)
         present = [path for path in dict.fromkeys(self.removals) if value_at(draft, path) is not MISSING]
-        draft = with_values(without_values(draft, present), self.values.items())
+        draft = edited(draft, self.values.items(), present)
         # Everyone reads `_history`, so it does not name private keys.
-        removed = [path_text(path) for path in present if value_at(public(row), path) is not MISSING]
+        visible = public(row)
+        removed = [path_text(path) for path in present if value_at(visible, path) is not MISSING]
         if removed and isinstance(history := draft.get("_history", []), list):
             entry = {"action": "patch", "caller": self.author.caller, "modifiedAt": timestamp(state.now)}
             draft["_history"] = [*history, entry | {"removed": removed}]
@@ -57,17 +58,10 @@ def writable_path(text: str, at: str) -> Path:
     return path
 
 
-def with_values(draft: JsonObject, values: Iterable[tuple[Path, Json]]) -> JsonObject:
-    for path, value in values:
-        try:
-            draft = with_value(draft, path, value)
-        except BlockedPathError as error:
-            raise MemorixError.at(Code.RECORD_INVALID, pointer(*path), f"cannot be set: {error}") from None
-    return draft
-
-
-def without_values(draft: JsonObject, paths: Iterable[Path]) -> JsonObject:
-    # Later array elements go first, so that every index means what it meant in the request.
-    for path in sorted(paths, key=lambda path: [(len(segment), segment) for segment in path], reverse=True):
-        draft = without_value(draft, path)
-    return draft
+def edited(
+    draft: JsonObject, values: Iterable[tuple[Path, Json]], removals: Sequence[Path] = ()
+) -> JsonObject:
+    try:
+        return with_values(without_values(draft, removals) if removals else draft, values)
+    except BlockedPathError as error:
+        raise MemorixError.at(Code.RECORD_INVALID, pointer(*error.path), f"cannot be set: {error}") from None

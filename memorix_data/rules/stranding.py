@@ -1,7 +1,7 @@
 """Pack changes that are safe only while a route has no rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.paths import path_text
@@ -14,9 +14,8 @@ class Displaced:
 
     route: ContentType
     cause: str
-    category: str
-    """Where its object type lives from now on."""
-    declared: bool
+    successor: ContentType | None
+    """What is remembered of the route from now on; None once another has its collection."""
 
     def conflict(self) -> MemorixError:
         name = f"{self.route.object_type}/{self.route.id}"
@@ -33,10 +32,10 @@ def displaced_routes(stored: Iterable[ContentType], catalog: Catalog) -> list[Di
         owner = catalog.object_types.get(route.object_type)
         declared = owner.content_types.get(route.id) if owner else None
         category = owner.category if owner else route.category
-        usurper = spelled.get((route.category, f"{route.object_type}-{route.id}"), declared)
+        usurper = None if declared else spelled.get((category, f"{route.object_type}-{route.id}"))
         if category != route.category:
             cause = f"its dataCategory cannot change from {route.category} to {category}"
-        elif usurper and usurper is not declared:
+        elif usurper:
             cause = f"{usurper.object_type}/{usurper.id} cannot have the same collection"
         elif declared and _discriminator(declared) != _discriminator(route):
             cause = (
@@ -44,7 +43,9 @@ def displaced_routes(stored: Iterable[ContentType], catalog: Catalog) -> list[Di
             )
         else:
             continue
-        displaced.append(Displaced(route, cause, category, declared is not None))
+        displaced.append(
+            Displaced(route, cause, None if usurper else declared or replace(route, category=category))
+        )
     return displaced
 
 

@@ -109,22 +109,21 @@ def _validated(sent: Sequence[Json], installed: Installed, several: bool) -> lis
     current = {agent_id: each.pack for agent_id, each in installed.packs.items() if each.pack}
     prefixes = [f"/{n}" if several else "" for n in range(len(sent))]
     validations = [validate_pack(pack, current.values()) for pack in sent]
+    repeated: list[Issue] = []
+    if several and all(issue.code.startswith("META-REF") for each in validations for issue in each.issues):
+        # All are sound in themselves, so each can be judged beside the others, which its references may name.
+        agents = [pack["agentId"] for pack in sent]
+        together = current | dict(zip(agents, sent, strict=True))
+        validations = [validate_pack(pack, together.values()) for pack in sent]
+        repeated = [
+            Issue(f"/{n}/agentId", "META-DUPLICATE", "the array has two packs of this agent")
+            for n, agent_id in enumerate(agents)
+            if agent_id in agents[:n]
+        ]
     issues = [
         issue.under(at) for at, each in zip(prefixes, validations, strict=True) for issue in each.issues
     ]
-    if not issues and several:
-        agents = [pack["agentId"] for pack in sent]
-        repeated = (n for n, agent_id in enumerate(agents) if agent_id in agents[:n])
-        issues = [
-            Issue(f"/{n}/agentId", "META-DUPLICATE", "the array has two packs of this agent")
-            for n in repeated
-        ]
-        # Now that all are sound, each is judged beside the others, which its references may name.
-        together = current | dict(zip(agents, sent, strict=True))
-        validations = [validate_pack(pack, together.values()) for pack in sent]
-        issues += [
-            issue.under(at) for at, each in zip(prefixes, validations, strict=True) for issue in each.issues
-        ]
+    issues += repeated
     if issues:
         raise MemorixError.of(Code.PACK_INVALID, issues)
     return [
@@ -201,11 +200,11 @@ async def _install(tenant: Tenant, transition: _Transition) -> None:
         await _check_rows(tenant, transition, session)
         displaced = displaced_routes(transition.installed.routes, transition.after)
         for each in displaced:
-            if each.category != each.route.category:
-                await routes.move_ledger(tenant, each.route, each.category, session)
-        await routes.save_routes(
-            tenant, declared, [each.route for each in displaced if not each.declared], session
-        )
+            if each.successor and each.successor.category != each.route.category:
+                await routes.move_ledger(tenant, each.route, each.successor.category, session)
+        kept = [each.successor for each in displaced if each.successor]
+        forgotten = [each.route for each in displaced if not each.successor]
+        await routes.save_routes(tenant, [*kept, *declared], forgotten, session)
         for revision in transition.revisions:
             await packs.save_pack(tenant, revision, session)
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memorix_data.format.envelope import ROOTS, validate_record, validate_storable_record
-from memorix_data.format.paths import parse_path, with_value, without_value
+from memorix_data.format.paths import parse_path, with_value, without_values
 from memorix_data.format.profiles import Discriminator, Profile
 from tests.shared import spec_examples
 
@@ -29,7 +29,7 @@ def changed(values, removed=()):
     for path, value in values.items():
         record = with_value(record, parse_path(path), value)
     for path in removed:
-        record = without_value(record, parse_path(path))
+        record = without_values(record, [parse_path(path)])
     return record
 
 

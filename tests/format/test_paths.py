@@ -7,7 +7,7 @@ from memorix_data.format.paths import (
     path_text,
     value_at,
     with_value,
-    without_value,
+    without_values,
 )
 from memorix_data.format.values import MISSING
 
@@ -32,9 +32,9 @@ def test_changes_leave_their_input_alone():
     root = {"a": [{"b": 1}, 2], "n": None}
     assert with_value(root, ("a", "0", "c"), 3) == {"a": [{"b": 1, "c": 3}, 2], "n": None}
     assert with_value(root, ("n", "x", "y"), 3)["n"] == {"x": {"y": 3}}
-    assert without_value(root, ("a", "0", "b")) == {"a": [{}, 2], "n": None}
-    assert without_value(root, ("a", "0"))["a"] == [2]
-    assert without_value(root, ("a", "7")) is root
+    assert without_values(root, [("a", "0", "b")]) == {"a": [{}, 2], "n": None}
+    assert without_values(root, [("a", "0"), ("a", "0", "b")])["a"] == [2]
+    assert without_values(root, [("a", "7")]) == root
     assert root == {"a": [{"b": 1}, 2], "n": None}
 
 

@@ -39,7 +39,7 @@ async def sweep(call: Call, body: SweepRequest) -> JsonObject:
     return await call.runtime.landing.sweep(call.scope, body)
 
 
-@router.route("POST /api/data/complete", Grant.WRITE, Docs(shapes.Results, {"mappingId": "project-defaults"}))
+@router.route("POST /api/data/complete", Grant.WRITE, Docs(shapes.Results, {"mappingId": "project-slug"}))
 async def complete(call: Call, body: CompleteRequest) -> JsonObject:
     """Fill missing paths with a completion mapping"""
     return await call.runtime.landing.complete(call.scope, body)
