@@ -122,9 +122,8 @@ async def medians(runtime: Runtime, scope: Scope, queries: list[dict], rounds: i
 
 
 async def report(runtime: Runtime, scope: Scope, size: int, rounds: int) -> None:
-    print(
-        f"| Page of 100, ms | First of {size:,} | First of {10 * size:,} | Ratio | Last of {10 * size:,} | Ratio |"
-    )
+    large = f"{10 * size:,}"
+    print(f"| Page of 100, ms | First of {size:,} | First of {large} | Ratio | Last of {large} | Ratio |")
     print("|---|---|---|---|---|---|")
     for name, clauses in PAGES.items():
         queries = [{"find": "small", **clauses}, {"find": "large", **clauses}]

@@ -113,13 +113,13 @@ def invalid(at: str, message: str) -> MemorixError:
 
 
 def check_filter(document: Json, at: str) -> None:
-    """Refuse a filter that MongoDB could not be sent exactly."""
+    """Refuse a clause that MongoDB could not be sent exactly."""
     try:
         check_storable(document, Code.QUERY_INVALID, at=at)
     except MemorixError as error:
         raise invalid(error.issues[0].path, error.issues[0].message) from None
     if len(orjson.dumps(document)) > LARGEST_FILTER:
-        raise invalid(at, f"a filter takes at most {LARGEST_FILTER:,} bytes")
+        raise invalid(at, f"this clause takes at most {LARGEST_FILTER:,} bytes")
 
 
 def checked_path(path: Path, at: str) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.grammar.predicates import EVERYTHING, Name, Predicate, SortKey, invalid
+from memorix_data.grammar.predicates import EVERYTHING, Name, Predicate, SortKey, check_filter, invalid
 from memorix_data.grammar.shapes import (
     MOST_DEPTH,
     MOST_ROWS,
@@ -63,7 +63,10 @@ class Query:
 
 
 def parse_query(document: Json, ceilings: Ceilings = SERVER_CEILINGS) -> Query:
-    return _query(parse(QueryDocument, _an_object(document), Code.QUERY_INVALID), ceilings)
+    shape = parse(QueryDocument, _an_object(document), Code.QUERY_INVALID)
+    if shape.vector:
+        check_filter(document["vector"], "/vector")
+    return _query(shape, ceilings)
 
 
 def parse_compare(document: Json) -> tuple[Query, Moment, Moment]:

@@ -74,8 +74,18 @@ def _plan(visible: Visible, sources: list[Source], query: Query) -> Plan:
 
 
 def _members(visible: Visible, abstract: Abstract, query: Query) -> list[Source]:
-    routes = (visible.route(name, member.content_type) for name, member in sorted(abstract.members.items()))
-    return [_source(visible, Resolver(route, abstract), query) for route in routes]
+    """Members may declare one field of `data` differently, so an operand has to fit only one of them."""
+    sources, faults = [], []
+    for name, member in sorted(abstract.members.items()):
+        route = visible.route(name, member.content_type)
+        try:
+            sources.append(_source(visible, Resolver(route, abstract), query))
+        except MemorixError as error:
+            faults.append(error)
+            sources.append(_source(visible, Resolver(route, abstract, typed=False), query))
+    if faults and len(faults) == len(sources):
+        raise faults[0]
+    return sources
 
 
 def _source(visible: Visible, resolver: Resolver, query: Query) -> Source:

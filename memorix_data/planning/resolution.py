@@ -130,7 +130,7 @@ class Resolver:
         if term.cast is None or leaf.operator in ("contains", "prefix"):
             return stored, operand
         converted = cast_to(term.cast, operand)
-        if converted is MISSING and leaf.name.cast == "declared":
+        if converted is MISSING and not self.typed and leaf.name.cast in (None, "declared"):
             return stored, operand
         if converted is MISSING:
             timestamp = "an RFC3339 timestamp with its zone, or a date"

@@ -35,6 +35,12 @@ def decode(document: RawBSONDocument) -> JsonObject:
     return bson.decode(raw, _OPTIONS)
 
 
+def decode_all(documents: list[RawBSONDocument]) -> list[JsonObject]:
+    """One call for them all takes two thirds of the time."""
+    raw = b"".join([document.raw for document in documents])
+    return list(map(decode, documents)) if b"$ref\0" in raw else bson.decode_all(raw, _OPTIONS)
+
+
 def _by_hand(value: Any) -> Any:
     if isinstance(value, RawBSONDocument):
         return decode(value)

@@ -26,7 +26,7 @@ from pymongo.read_concern import ReadConcern
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
-from memorix_data.storage.codec import decode
+from memorix_data.storage.codec import decode, decode_all
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
 Database: TypeAlias = AsyncIOMotorDatabase[Any]
@@ -104,7 +104,11 @@ async def transaction(client: Client, read_concern: ReadConcern) -> AsyncIterato
     """A session in a transaction, which is aborted unless the caller commits it."""
     async with session_of(client) as session:
         session.start_transaction(read_concern)
-        yield session
+        try:
+            yield session
+        finally:
+            if session.in_transaction:  # motor would abort it on the event loop, stalling every request
+                await session.end_session()
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,12 +209,12 @@ async def batches(
             batch, size = [], 0
             async with patiently():
                 async for document in cursor:
-                    batch.append(decode(document))
+                    batch.append(document)
                     size += len(document.raw)
                     if size >= _BATCH_BYTES or len(batch) == _BATCH_ROWS:
                         break
             if batch:
-                yield batch
+                yield decode_all(batch)
     except GeneratorExit:
         if cursor.alive:
             await cursor.close()

@@ -31,7 +31,7 @@ class Found(TypedDict):
     score: NotRequired[float]
 
 
-class Edge(TypedDict("_From", {"from": SubjectReference})):  # type: ignore[misc]
+class Edge(TypedDict("_From", {"from": SubjectReference})):
     to: SubjectReference
     relationshipId: str
     relationshipDefinitionId: str

@@ -11,12 +11,14 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import DiscoveryRule, Relationship, Side
 from memorix_data.planning.plan import Source, opposite
 from memorix_data.rules.discovery import found_values
+from memorix_data.storage.driver import too_expensive
 from memorix_data.storage.layout import NUL, row_key
 from memorix_data.storage.queries.filters import every, some
 from memorix_data.storage.queries.read import Pipeline
 from memorix_data.storage.queries.rows import in_address_order
 from memorix_data.storage.queries.subjects import Subjects
 
+MOST_RESOLVED = 100_000
 _SIDES: tuple[Side, ...] = ("from", "to")
 
 
@@ -54,6 +56,8 @@ class Steps:
     near: Mapping[Relationship, Collection[Side]]
     subjects: Collection[Subject] | None
     """None for every edge."""
+    at_once: int = 1000
+    """The stored edges to resolve in one go."""
 
 
 async def edges(
@@ -65,6 +69,12 @@ async def edges(
     names = None if steps.subjects is None else await known.names_of(steps.subjects)
     if not definitions or names == {}:
         return
+
+    def is_wanted(edge: Edge) -> bool:
+        near = steps.near[definitions[edge.definition_id]]
+        touches = names is None or any(edge.end(side) in names for side in near)
+        return touches and (after is None or edge.key > after)
+
     where = _touching(steps, names)
     ends = {name for each in steps.near for side in _SIDES for name in each.ends[side]}
     for category in sorted({object_types[name].category for name in ends}):
@@ -74,15 +84,11 @@ async def edges(
         pipeline = _stored(known, every(where, resume))
         async with aclosing(read.batches(read.tenant.edges(category), pipeline)) as batches:
             async for batch in batches:
-                yield [
-                    edge
-                    for edge in await _resolved(known, definitions, category, batch)
-                    if (after is None or edge.key > after)
-                    and (
-                        names is None
-                        or any(edge.end(n) in names for n in steps.near[definitions[edge.definition_id]])
+                for start in range(0, len(batch), steps.at_once):
+                    found = await _resolved(
+                        known, definitions, category, batch[start : start + steps.at_once]
                     )
-                ]
+                    yield [edge for edge in found if is_wanted(edge)]
 
 
 def _touching(steps: Steps, names: dict[Subject, set[str]] | None) -> JsonObject:
@@ -133,6 +139,8 @@ async def _resolved(
         )
         keys = (EdgeKey(category, stored["relationshipId"], a, b) for a in sources for b in targets)
         found += [Edge(key, stored) for key in keys]
+        if len(found) > MOST_RESOLVED:
+            raise too_expensive(f"limit of {MOST_RESOLVED:,} edges from values that many subjects share")
     showing = await known.names_of({edge.end(side) for edge in found for side in _SIDES})
     return sorted(
         (edge for edge in found if edge.key.source in showing and edge.key.target in showing),

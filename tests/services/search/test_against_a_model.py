@@ -82,7 +82,7 @@ def read(owner, name, data, is_abstract, path):
 
 @pytest.fixture(scope="module")
 async def stored(module_api):
-    """Three members of one abstract: bound directly, through a mapping, and partly to another content type."""
+    """One abstract's members: bound directly, through a mapping, and partly to another content type."""
     fields = [field("scalar"), field("boxed"), field("mixed"), field("mixed.k"), field("when", "datetime")]
     direct = {name: f"data.{name}" for name in PROPERTIES}
     members = {

@@ -16,6 +16,7 @@ async def things(module_api):
     await module_api.ensure(
         pack(
             object_type("things", snapshots, fields=FIELDS),
+            object_type("boxes", snapshots, fields=[field("size", "string"), field("label", "string")]),
             abstractTypes=[exposed],
             mappings=[copying("all", "Exposed", "things", all="_metadata")],
         )
@@ -68,6 +69,8 @@ async def test_a_filter_matches(things, where, wanted):
         ({"where": {"_metadata.private.kim.secret": {"$eq": "s3"}}}, "/where/_metadata.private.kim.secret"),
         ({"sort": [{"path": "_metadata.private"}]}, "/sort/0/path"),
         ({"groupBy": ["_metadata.private.kim"]}, "/groupBy/0"),
+        ({"find": "Entity", "where": {"label": {"$eq": 1}}}, "/where/label/$eq"),
+        ({"find": "Entity", "where": {"title": {"$eq": 1}}}, "/where/title/$eq"),
         ({"find": "thing"}, "/find"),
         ({"find": "things/raw"}, "/find"),
         ({"expand": ["KNOWS"]}, "/expand/0"),
@@ -77,6 +80,10 @@ async def test_a_query_is_refused_at_its_pointer(things, query, at):
     error = await things.refused("POST", "/v1/query", {"find": "things"} | query)
     assert (error["status"], error["code"]) == (400, "QUERY_INVALID")
     assert error["message"].startswith(at + ": ")
+
+
+async def test_an_operand_has_to_fit_the_field_of_only_one_member(things):
+    assert await found(things, "Entity", where={"size": {"$eq": 4}}) == ["d"]
 
 
 async def test_the_deepest_path_and_operand_reach_mongodb(things):

@@ -1,8 +1,9 @@
 import pytest
 
 from memorix_data.services.search import expansion
+from memorix_data.storage.queries import edges
 from tests.service import content_type, object_type, pack, record
-from tests.services.search.asking import abstract, ask, link, names, relationship, store
+from tests.services.search.asking import abstract, ask, link, names, pages_of, relationship, store
 
 EDGES = "/api/data/relationships"
 TEAMS = "teams/snapshots"
@@ -168,3 +169,36 @@ async def test_an_entry_is_truncated_only_past_its_limit_of_matching_records(
         api, "hub", {"type": "OWNED_BY", "direction": "in", "where": {"w": {"$gt": 3}}}, "teams"
     )
     assert (len(group["records"]), len(group["edges"]), group["truncated"]) == (most, most, truncated)
+
+
+async def test_a_scorer_orders_the_pages_and_scores_the_neighbours(api, ring, runtime, monkeypatch):
+    scores = {"s/k/a": 0.25, "s/k/b": 0.5, "s/k/c": 0.25, "s/k/d": 1.0}
+
+    class Fixed:
+        async def rank(self, reading, plan):
+            return await self.score(
+                reading, plan, [at async for batch in reading.candidates(plan.sources) for at in batch]
+            )
+
+        async def score(self, reading, plan, addresses):
+            return {at: scores[at.record_id] for at in addresses if at.record_id in scores}
+
+    monkeypatch.setattr(runtime.search, "scorer", Fixed())
+    pages = await pages_of(api, where={"w": {"$lt": 3}}, vector={"near": [1]}, limit=1, expand=["NEXT"])
+    assert [(*names(page["records"]), page["records"][0]["score"]) for page in pages] == [
+        ("b", 0.5),
+        ("a", 0.25),
+        ("c", 0.25),
+    ]
+    assert [each["score"] for each in pages[2]["related"][0]["records"]] == [0.25, 1.0]
+
+
+async def test_a_value_that_several_subjects_share_names_them_all_up_to_a_limit(api, monkeypatch):
+    teams = [record(f"twin{n}", route=TEAMS) for n in range(3)]
+    for each in teams:
+        each["concept"]["identifiers"]["alternates"] = [{"kind": "alias", "value": "twin"}]
+    await api.batch([*teams, record("m", {"owner": "twin"})])
+    assert await listed(api, "m") == [("m", f"twin{n}") for n in range(3)]
+    assert await listed(api, "twin1") == [("m", "twin1")]
+    monkeypatch.setattr(edges, "MOST_RESOLVED", 2)
+    assert (await api.refused("GET", EDGES, recordId="s/k/m"))["code"] == "QUERY_TOO_EXPENSIVE"
