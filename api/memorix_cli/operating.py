@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from memorix_cli import output
+from memorix_cli.errors import CommandError
 from memorix_cli.files import STANDARD_INPUT, numbered_lines, open_text
 from memorix_cli.invocation import Invocation, Yes, command
 
@@ -66,6 +67,8 @@ def export_org(
     if file == STANDARD_INPUT:
         invocation.client.export_org(org, sys.stdout.buffer)
         return
+    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
+        raise CommandError(f"{file} cannot be written as a file.", "To stream the export, leave FILE out.")
     if file.exists():
         output.confirm(f"Overwrite {file}?", yes=yes)
     # An export that breaks off must not take the place of the last good one.

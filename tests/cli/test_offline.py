@@ -106,6 +106,8 @@ def test_records_are_judged_alone_or_under_a_pack(offline, write):
         (["land", "absent.json"], "absent.json: No such file"),
         (["land", "."], "Is a directory"),
         (["pack", "validate", "."], "has no .json file"),
+        (["export", "absent/backup.jsonl"], "cannot be written as a file"),
+        (["export", ".", "--yes"], "cannot be written as a file"),
         (["topology", "--url", "localhost:8080"], "not a URL like"),
         (["topology", "--url", "http://127.0.0.1:port"], "Cannot connect"),
         (["topology", "--key", "a\nb"], "authorization header"),
