@@ -41,8 +41,8 @@ ROLES = (
 @dataclass
 class Tally:
     acknowledged: int = 0
-    last_acknowledged_start: float = 0
-    """When the newest request that was acknowledged had been sent."""
+    served: list[float] = field(default_factory=lambda: [0.0] * len(ROLES))
+    """For each client, when it sent its latest request that the service could take."""
     replies: Counter[str] = field(default_factory=Counter)
     slowest_503: float = 0
     violations: list[str] = field(default_factory=list)
@@ -82,7 +82,10 @@ class Load:
                     )
                     for _ in range(role.batch or 1)
                 ]
-                if not self._exchange(connection, role, mutations):
+                started = time.monotonic()
+                if self._exchange(connection, role, mutations):
+                    self.tally.served[number] = started
+                else:
                     self._stopping.wait(0.1)
                 if random.random() < 0.1:
                     connection.close()
@@ -110,20 +113,17 @@ class Load:
             for mutation, result in zip(mutations, results, strict=True)
         ]
         self._journal.append(done)
-        acknowledged = sum(mutation.acknowledged for mutation in done)
         with self._lock:
             tally = self.tally
             tally.replies[reply] += 1
-            tally.acknowledged += acknowledged
-            if acknowledged:
-                tally.last_acknowledged_start = max(tally.last_acknowledged_start, started)
+            tally.acknowledged += sum(mutation.acknowledged for mutation in done)
             if status == 503:
                 tally.slowest_503 = max(tally.slowest_503, ended - started)
             if reply not in ("200", "201", "404", "429", "503", "broken"):
                 tally.violations.append(f"{done[0].token} got {reply}: {body}")
             elif status == 503 and ended - started > PROMISED_SECONDS:
                 tally.violations.append(f"{done[0].token} waited {ended - started:.1f} s for its 503")
-        return status in (200, 201, 404)
+        return all(mutation.acknowledged or mutation.outcome == "RECORD_NOT_FOUND" for mutation in done)
 
 
 def _send(connection: Connection, role: Role, mutations: list[Mutation]) -> tuple[int, Any]:

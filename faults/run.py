@@ -28,7 +28,7 @@ class Plan:
 class Verdict:
     tally: Tally
     recoveries: list[float]
-    """For each kill, the seconds until a request sent after it was acknowledged."""
+    """For each kill, the seconds until every client had been served again."""
     unknown: int
     violations: list[str]
 
@@ -76,5 +76,5 @@ def _recover(kill: Kill, tally: Tally) -> float:
     before = time.monotonic()
     with kill():
         killed = time.monotonic()
-        until("the service to recover", lambda: tally.last_acknowledged_start > killed)
+        until("the service to recover", lambda: min(tally.served) > killed)
         return time.monotonic() - before
