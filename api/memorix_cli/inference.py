@@ -74,7 +74,7 @@ def infer_pack(samples: list[JsonObject], choices: Choices) -> Inferred:
         for path, value in _scalars(sample, ()):
             columns[path].append(value)
     identity = _named(choices.identity_path, columns) or _identity(columns, len(samples))
-    title = _named(choices.title_path, columns) or _title(columns, len(samples)) or identity
+    title = _named(choices.title_path, columns) or _title(columns) or identity
     notes = [f"Identity: {path_text(identity)}. Title: {path_text(title)}."]
     if lacking := len(samples) - len(columns[identity]):
         notes.append(f"{lacking:,} of the samples have no identity, and will fail to land.")
@@ -143,10 +143,8 @@ def _identity(columns: Columns, count: int) -> Path:
     raise CommandError("No field is present and different in every sample.", "Name one with --identity-path.")
 
 
-def _title(columns: Columns, count: int) -> Path | None:
-    texts = [
-        path for path, values in columns.items() if len(values) * 2 > count and _types(values) == {"string"}
-    ]
+def _title(columns: Columns) -> Path | None:
+    texts = [path for path, values in columns.items() if _types(values) == {"string"}]
     return _by_name(_TITLE_NAMES, sorted(texts, key=lambda path: (len(path), -len(set(columns[path])))))
 
 
