@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from memorix_data.errors import StartupError
+from memorix_data.format.limits import MIB
 from memorix_data.planning.cursors import Cursors
 from memorix_data.services.access import Access
 from memorix_data.services.catalogs import Catalogs
@@ -18,6 +19,7 @@ from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
 from memorix_data.services.retention import Retention
 from memorix_data.services.search import Listings, Search
+from memorix_data.services.vectors import Models, Vectors, embedding
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
 from memorix_data.storage import driver
@@ -41,7 +43,9 @@ class Runtime:
         self.landing = Landing(client, catalogs, writer)
         self.linking = Linking(client, catalogs, writer)
         self.reader = Reader(client, catalogs, cursors)
-        self.search = Search(client, catalogs, cursors)
+        self.models = Models(settings.embedding_models)
+        self.vectors = Vectors(writer, self.models, settings.vector_cache_mib * MIB)
+        self.search = Search(client, catalogs, cursors, self.vectors)
         self.listings = Listings(self.search)
         self.objects = Objects(catalogs, writer, self.reader, self.search)
         self.feeds = Feeds(client, catalogs, cursors)
@@ -58,7 +62,8 @@ class Runtime:
         try:
             runtime = cls(settings, client, Cursors(await cursor_secret(client)))
             try:
-                yield runtime
+                async with embedding(client, runtime.catalogs, runtime.writer, runtime.models):
+                    yield runtime
             finally:
                 await runtime.writer.drain()
         finally:

@@ -1,11 +1,30 @@
 """Configuration. Each setting is also the environment variable `MEMORIX_<NAME>`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+_KNOWN_MODELS = {"minilm": "Xenova/all-MiniLM-L6-v2"}
+
+
+def _model_sources(value: object) -> object:
+    """Reads `minilm,mine=owner/repository,local=/a/folder`."""
+    if not isinstance(value, str):
+        return value
+    sources = {}
+    for entry in value.split(","):
+        name, _, source = map(str.strip, entry.partition("="))
+        source = source or _KNOWN_MODELS.get(name, "")
+        if not (name and source):
+            raise ValueError(f"expected minilm, NAME=OWNER/REPOSITORY or NAME=/FOLDER, not {entry!r}")
+        is_folder = source.startswith((".", "~")) or Path(source).is_absolute()
+        sources[name] = str(Path(source).expanduser().absolute()) if is_folder else source
+        if is_folder and not Path(sources[name]).is_dir():
+            raise ValueError(f"there is no folder {source!r}")
+    return sources
 
 
 class Settings(BaseSettings):
@@ -20,5 +39,9 @@ class Settings(BaseSettings):
     mongod: Path | None = None
     admin_key: SecretStr | None = None
     log_level: Literal["info", "warning", "error"] = "info"
-    queue_size: int = Field(default=10_000, ge=1)
+    queue_size: int = Field(default=20_000, ge=1)
     """The commands that one org may have waiting in one worker."""
+    embedding_models: Annotated[dict[str, str], NoDecode, BeforeValidator(_model_sources)] = {}
+    """The models that may load: by the name that packs use, a Hugging Face repository or a folder."""
+    vector_cache_mib: int = Field(default=512, ge=0)
+    """The memory that one worker may give to cached vectors."""

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from memorix_api import graphql, mcp, observability
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
-from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service
+from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service, vectors
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
@@ -24,6 +24,7 @@ _ROUTERS = (
     graphql.router,
     mcp.router,
     landing.router,
+    vectors.router,
     metadata.router,
     keys.router,
     orgs.router,

@@ -37,16 +37,20 @@ def check_envelope(content_type: ContentType, record: JsonObject) -> None:
         raise MemorixError.of(Code.RECORD_INVALID, issues)
 
 
+def check_writer(content_type: ContentType, address: Address, caller: str) -> None:
+    if (writer := content_type.writer) is not None:
+        allowed = writer if isinstance(writer, str) else writer.get(address.variant, caller)
+        if allowed != caller:
+            message = f"Only {allowed!r} may write {address}; the caller is {caller!r}."
+            raise MemorixError(Code.WRITER_NOT_OWNER, message)
+
+
 def check_access(
     content_type: ContentType, address: Address, slot: Slot, author: Author, claim: Json
 ) -> None:
     """Writer, owner and revision. `claim` is the `_metadata` that the request itself sent."""
-    writer, options = content_type.writer, author.options
-    if writer is not None:
-        allowed = writer if isinstance(writer, str) else writer.get(address.variant, author.caller)
-        if allowed != author.caller:
-            message = f"Only {allowed!r} may write {address}; the caller is {author.caller!r}."
-            raise MemorixError(Code.WRITER_NOT_OWNER, message)
+    check_writer(content_type, address, author.caller)
+    options = author.options
     expected = options.expected_revision
     if content_type.owned and slot.row and not (options.take_over and expected is not None):
         # The row is read as the caller sees it, so that a refusal tells nothing of private metadata.

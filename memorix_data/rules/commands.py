@@ -11,7 +11,7 @@ from memorix_data.format.address import Address
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.rules.effects import Effect, Link
+from memorix_data.rules.effects import Effect, Link, VectorHead, VectorSet
 from memorix_data.rules.visibility import is_deleted
 
 Status = Literal["created", "updated", "unchanged", "deleted"]
@@ -57,6 +57,7 @@ class State:
     """By record id: the addresses that have a row, and whether it is live."""
     links: dict[str, Link] = field(default_factory=dict)
     """The last version of each link, by relationship id."""
+    vector_heads: dict[VectorSet, VectorHead] = field(default_factory=dict)
     effects: list[Effect] = field(default_factory=list)
 
 

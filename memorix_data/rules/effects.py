@@ -1,7 +1,7 @@
 """What the rules decide, for storage to apply. The effects of one command commit together or not at all."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.times import Instant
@@ -69,4 +69,35 @@ class Rediscovered:
     edges: tuple[Found, ...]
 
 
-Effect: TypeAlias = Revised | Erased | BodyDropped | Link | Rediscovered
+class VectorSet(NamedTuple):
+    """The vectors that can be compared: one content type's, under one model name."""
+
+    object_type: str
+    content_type: str
+    model: str
+
+
+@dataclass(slots=True)
+class VectorHead:
+    vector_set: VectorSet
+    dimensions: int = 0
+    """0 until the set has had a vector."""
+    sequence: int = 0
+    """Counts the set's writes."""
+    held: dict[Address, tuple[str, Instant]] = field(default_factory=dict)
+    """For the rows that a round addresses: the vector's digest, and when the row first had one."""
+
+
+@dataclass(slots=True)
+class VectorStored:
+    content_type: ContentType
+    address: Address
+    head: VectorHead
+    sequence: int
+    vector: bytes
+    digest: str
+    revision: int
+    created_at: Instant
+
+
+Effect: TypeAlias = Revised | Erased | BodyDropped | Link | Rediscovered | VectorStored

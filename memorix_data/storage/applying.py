@@ -8,8 +8,9 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.rules.commands import State
 from memorix_data.rules.discovery import Found
-from memorix_data.rules.effects import BodyDropped, Erased, Link, Rediscovered, Revised
+from memorix_data.rules.effects import BodyDropped, Erased, Link, Rediscovered, Revised, VectorStored
 from memorix_data.rules.visibility import is_deleted
+from memorix_data.storage import vectors
 from memorix_data.storage.codec import encode
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
 from memorix_data.storage.writes import Writes
@@ -33,6 +34,8 @@ def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
                 applier.link(effect)
             case Rediscovered():
                 applier.rediscover(effect.content_type, effect.address, effect.edges)
+            case VectorStored():
+                applier.store_vector(effect)
     applier.finish(catalog)
     return applier.writes
 
@@ -133,6 +136,10 @@ class _Applier:
         )
         self._open_edges(content_type, address, found)
         self._relied_on.add(address)
+
+    def store_vector(self, effect: VectorStored) -> None:
+        vectors.store(self.writes, self.tenant, effect, self.state.now)
+        self._relied_on.add(effect.address)
 
     def _open_edges(self, content_type: ContentType, address: Address, found: Iterable[Found]) -> None:
         for each in found:

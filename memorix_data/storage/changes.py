@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from pymongo.errors import OperationFailure
@@ -12,7 +12,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import CATEGORIES, Address
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.storage import driver
-from memorix_data.storage.driver import ChangeStream
+from memorix_data.storage.driver import ChangeStream, Client
 from memorix_data.storage.layout import NUL, Tenant, database_name, split_row_key
 
 _HISTORY_LOST = {280, 286}
@@ -53,6 +53,7 @@ class Event:
 @dataclass(frozen=True, slots=True)
 class Feed:
     stream: ChangeStream
+    turn: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
 
     @property
     def token(self) -> str:
@@ -63,7 +64,7 @@ class Feed:
         """Events until the feed has caught up, and then for up to `wait` seconds unless `satisfied`."""
         started = time.monotonic()
         while time.monotonic() < started + wait + _CATCH_UP_SECONDS:
-            async with driver.patiently():
+            async with self.turn(), driver.patiently():
                 change = await self.stream.try_next()
             if change is not None:
                 deleted = change["operationType"] == "delete" or change["action"] == "delete"
@@ -101,10 +102,30 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
         tenant.client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000, **resume
     )
     try:
-        yield Feed(stream)
+        yield Feed(stream, lambda: driver.turn(tenant.fences, "feeds"))
     except OperationFailure as error:
         if error.code in _HISTORY_LOST:
             raise MemorixError(Code.CURSOR_EXPIRED, "The cursor is older than MongoDB's oplog.") from error
         raise
+    finally:
+        await stream.close()
+
+
+@asynccontextmanager
+async def everywhere(client: Client) -> AsyncIterator[Feed]:
+    """From now, every org's new revisions. An event with no revision says that an org's packs changed."""
+    written = {"operationType": "insert", "ns.coll": "revisions"}
+    ensured = {
+        "ns.coll": "fences",
+        "documentKey._id": 0,
+        "updateDescription.updatedFields.catalog": {"$exists": True},
+    }
+    pipeline: list[driver.Filter] = [
+        {"$match": {"ns.db": {"$regex": "-memorix-"}, "$or": [written, ensured]}},
+        {"$project": {"operationType": 1, "ns": 1, "documentKey": 1, "action": {"$literal": "write"}}},
+    ]
+    stream = driver.watch(client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000)
+    try:
+        yield Feed(stream)
     finally:
         await stream.close()

@@ -13,11 +13,13 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Lane, RowCommand, Slot, State
 from memorix_data.rules.effects import Link
 from memorix_data.rules.linking import SetLink
+from memorix_data.rules.vectors import StoreVector
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.rules.writing import Restore
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Filter, Session
 from memorix_data.storage.layout import Tenant, address_key, directory_address, revision_key, row_key, under
+from memorix_data.storage.vectors import load_heads
 
 
 async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, session: Session) -> State:
@@ -34,6 +36,8 @@ async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, 
         listed = (command for command in others if command.lane in (Lane.DELETE, Lane.LINK))
         await loader.directory({record_id for command in listed for record_id in command.record_ids})
         await loader.links([command for command in others if isinstance(command, SetLink)])
+        storing = [command for command in others if isinstance(command, StoreVector)]
+        loader.state.vector_heads = await load_heads(tenant, storing, session)
         for command in others:
             if isinstance(command, Restore):
                 await loader.earlier(command)

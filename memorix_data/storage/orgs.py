@@ -33,14 +33,19 @@ _DATABASE = re.compile(rf"([a-z0-9][a-z0-9~_-]{{0,42}})-memorix-(?:{'|'.join((*C
 _SNAPSHOT_GONE = {239, 286}
 
 
+def org_of(database: str) -> str | None:
+    named = _DATABASE.fullmatch(database)
+    return named[1].replace("~", ".") if named else None
+
+
 async def org_sizes(client: Client) -> dict[str, int]:
     """Each org's bytes on disk, in order of their names."""
     async with driver.patiently():
         reply = await client.admin.command("listDatabases", filter={"name": {"$regex": "-memorix-"}})
     sizes: Counter[str] = Counter()
     for database in reply["databases"]:
-        if named := _DATABASE.fullmatch(database["name"]):
-            sizes[named[1].replace("~", ".")] += int(database["sizeOnDisk"])
+        if org := org_of(database["name"]):
+            sizes[org] += int(database["sizeOnDisk"])
     return dict(sorted(sizes.items()))
 
 

@@ -34,6 +34,7 @@ _LEDGER = [
     _sparse("body.recordId"),
     _sparse("body.subject.recordId"),
 ]
+_VECTORS = [IndexModel([("set", 1), ("sequence", 1)])]
 _EDGES = [
     _sparse("from.recordId", "relationshipDefinitionId"),
     _sparse("to.recordId", "relationshipDefinitionId"),
@@ -59,7 +60,7 @@ async def provision(
     for category in sorted({each.category for each in content_types} - ready):
         growing += [
             (tenant.revisions(category), []),
-            (tenant.vectors(category), []),
+            (tenant.vectors(category), _VECTORS),
             (tenant.ledger(category), _LEDGER),
             (tenant.edges(category), _EDGES),
         ]

@@ -41,7 +41,7 @@ class Scorer(Protocol):
     async def score(
         self, reading: Reading, plan: Plan, addresses: Sequence[Address]
     ) -> Mapping[Address, float]:
-        """The scores of these related records, where they have a vector."""
+        """The scores of these related records."""
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class Search:
     client: Client
     catalogs: Catalogs
     cursors: Cursors
-    scorer: Scorer | None = None
+    scorer: Scorer
 
     async def query(self, scope: Scope, document: Json, ceilings: Ceilings = SERVER_CEILINGS) -> JsonObject:
         """`{records, related, nextCursor}`, with `total`, `groups` and `stats` if asked for."""
@@ -156,8 +156,6 @@ class Search:
         return reply, resume_at
 
     async def _ranked(self, reading: Reading, plan: Plan, after: Position | None, budget: int) -> Page:
-        if self.scorer is None:
-            raise MemorixError(Code.EMBEDDINGS_UNAVAILABLE, "This service has no vector search.")
         scores = await self.scorer.rank(reading, plan)
         ranked = sorted((-score, address) for address, score in scores.items())
         addresses = [
@@ -173,7 +171,7 @@ class Search:
         expander = Expander(reading, PAGE_BYTES - page.size)
         start = {Subject(hit.record["objectType"], hit.record["recordId"]) for hit in page.hits}
         related = await expander.related(plan.expand, start)
-        if plan.vector and self.scorer and expander.hits:
+        if plan.vector and expander.hits:
             scores = await self.scorer.score(reading, plan, sorted({hit.address for hit in expander.hits}))
             for hit in expander.hits:
                 if hit.address in scores:

@@ -1,0 +1,218 @@
+"""Keeping the vectors of the packs' embeddings in step with their records.
+
+For each model, the worker that holds its lease follows the deployment's changes. It keeps no progress: a
+vector's digest says what it was made from, so whoever takes the lease next finds the work left by comparing.
+"""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+
+import structlog
+from prometheus_client import Counter
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.address import Address
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import Catalog
+from memorix_data.metadata.visible import Visible
+from memorix_data.rules.commands import Command
+from memorix_data.rules.vectors import PutEmbedding, Recipe
+from memorix_data.scope import Scope
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.vectors.backlog import Backlog, Job
+from memorix_data.services.vectors.models import Models
+from memorix_data.services.writer import Writer
+from memorix_data.storage import changes, records
+from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant, row_key
+from memorix_data.storage.leases import Lease
+from memorix_data.storage.orgs import org_of, org_sizes
+from memorix_data.storage.vectors import Shelf
+
+LEASE_SECONDS = 10
+_PAUSE_SECONDS = 1
+_BATCH = 32
+_PASSING = (Code.STORAGE_UNAVAILABLE, Code.BUSY, Code.QUERY_TOO_EXPENSIVE, Code.EMBEDDINGS_UNAVAILABLE)
+_OVERTAKEN = (Code.RECORD_NOT_FOUND, Code.REVISION_CONFLICT)
+"""The record changed while it was embedded. That change brings it round again."""
+_EMBEDDED = Counter("memorix_embedded_texts", "Records' texts that a model has embedded.", ["model"])
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def embedding(
+    client: Client, catalogs: Catalogs, writer: Writer, models: Models
+) -> AsyncIterator[None]:
+    """Embed in the background meanwhile. With no model, this does nothing."""
+    tasks = [
+        asyncio.create_task(_Embedder(client, catalogs, writer, models, name).run())
+        for name in models.sources
+    ]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _LeaseLost(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class _Term:
+    """The work known to one holder of the lease."""
+
+    backlog: Backlog
+    unchecked: set[str] = field(default_factory=set)
+    """The orgs whose every record has to be compared with its vector."""
+
+
+@dataclass(slots=True)
+class _Embedder:
+    client: Client
+    catalogs: Catalogs
+    writer: Writer
+    models: Models
+    model: str
+
+    async def run(self) -> None:
+        lease = Lease(self.client, f"embed {self.model} {self.models.sources[self.model]}", uuid.uuid4().hex)
+        try:
+            while True:
+                try:
+                    await self.models.ready(self.model)
+                    if await lease.hold(LEASE_SECONDS):
+                        await self._serve(lease)
+                except* _LeaseLost:
+                    pass
+                except* Exception as errors:
+                    if errors.split(_is_passing)[1]:
+                        log.error("embedding was interrupted", model=self.model, exc_info=errors)
+                await asyncio.sleep(_PAUSE_SECONDS)
+        finally:
+            with suppress(MemorixError, TimeoutError):
+                await asyncio.wait_for(lease.release(), _PAUSE_SECONDS)
+
+    async def _serve(self, lease: Lease) -> None:
+        with closing(Backlog(self.model)) as backlog:
+            term = _Term(backlog)
+            async with asyncio.TaskGroup() as tasks:
+                for work in (self._follow, self._catch_up, self._embed_waiting):
+                    tasks.create_task(work(term))
+                while await lease.hold(LEASE_SECONDS):
+                    await asyncio.sleep(LEASE_SECONDS / 4)
+                raise _LeaseLost
+
+    def _recipes(self, catalog: Catalog) -> list[Recipe]:
+        source = self.models.sources[self.model]
+        return [Recipe(each, source) for each in catalog.embeddings if each.model == self.model]
+
+    async def _follow(self, term: _Term) -> None:
+        async with changes.everywhere(self.client) as feed:
+            # The feed opens before the orgs are checked, so no write falls between the two.
+            async for event in feed.events(0, lambda: True):
+                await self._note(term, event)
+            term.unchecked.update(await org_sizes(self.client))
+            while True:
+                async for event in feed.events(LEASE_SECONDS, lambda: False):
+                    await self._note(term, event)
+
+    async def _note(self, term: _Term, event: changes.Event) -> None:
+        if (org := org_of(event.database)) is None:
+            return
+        if event.revision is None:
+            self.catalogs.expire(org)
+            term.unchecked.add(org)
+            return
+        with self._alone(org):
+            catalog = await self.catalogs.current(org)
+            address = event.address(catalog)
+            for recipe in self._recipes(catalog):
+                if recipe.vector_set[:2] != address[:2]:
+                    continue
+                if term.backlog.is_full:
+                    term.unchecked.add(org)
+                else:
+                    term.backlog.add(Job(org, recipe), [address])
+
+    async def _catch_up(self, term: _Term) -> None:
+        while True:
+            while term.unchecked:
+                with self._alone(org := term.unchecked.pop()):
+                    await self._check(term.backlog, org)
+            await asyncio.sleep(_PAUSE_SECONDS / 10)
+
+    async def _check(self, backlog: Backlog, org: str) -> None:
+        catalog = await self.catalogs.current(org)
+        for recipe in self._recipes(catalog):
+            shelf = self._shelf(org, catalog, recipe)
+            async for rows in records.walk(shelf.tenant, shelf.content_type, recipe.roots):
+                backlog.add(Job(org, recipe), await _outdated(shelf, recipe, rows))
+                while backlog.is_full:
+                    await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _embed_waiting(self, term: _Term) -> None:
+        while True:
+            job, addresses = await term.backlog.take(_BATCH)
+            with self._alone(job.org):
+                await self._embed(job, addresses)
+            term.backlog.done(addresses)
+
+    async def _embed(self, job: Job, addresses: list[Address]) -> None:
+        org, recipe = job
+        catalog = await self.catalogs.current(org)
+        if recipe.embedding not in catalog.embeddings:
+            return
+        shelf = self._shelf(org, catalog, recipe)
+        keys = {row_key(each.record_id, each.variant): each for each in addresses}
+        rows = await records.rows_by_key(shelf.tenant, shelf.content_type, list(keys), recipe.roots)
+        texts = await _outdated(shelf, recipe, [(keys[key], row) for key, row in rows.items()])
+        distinct = [text for text in set(texts.values()) if text]
+        vectors = {"": b""} | dict(zip(distinct, await self.models.embed(self.model, distinct), strict=True))
+        _EMBEDDED.labels(self.model).inc(len(distinct))
+
+        def plan(visible: Visible) -> list[Command]:
+            if recipe.embedding not in visible.catalog.embeddings:
+                return []
+            route = self._shelf(org, visible.catalog, recipe).content_type
+            return [
+                PutEmbedding(route, address, self.model, vectors[text], recipe, recipe.digest(text))
+                for address, text in texts.items()
+            ]
+
+        for result in await self.writer.submit(Scope(org), plan, admitted=True):
+            if isinstance(result, MemorixError) and result.code not in _OVERTAKEN:
+                raise result
+
+    def _shelf(self, org: str, catalog: Catalog, recipe: Recipe) -> Shelf:
+        route = Visible(catalog).route(recipe.embedding.object_type, recipe.embedding.content_type)
+        return Shelf(Tenant(self.client, org), route, self.model)
+
+    @contextmanager
+    def _alone(self, org: str) -> Iterator[None]:
+        """One org's lasting fault must not stop the others. A passing one starts the term over."""
+        try:
+            yield
+        except Exception as error:
+            if _is_passing(error):
+                raise
+            log.error("records were not embedded", model=self.model, org=org, exc_info=error)
+
+
+def _is_passing(error: BaseException) -> bool:
+    return isinstance(error, MemorixError) and error.code in _PASSING
+
+
+async def _outdated(
+    shelf: Shelf, recipe: Recipe, rows: Sequence[tuple[Address, JsonObject]]
+) -> dict[Address, str]:
+    """The text of each row whose vector was not made from it."""
+    texts = await asyncio.to_thread(lambda: {address: recipe.text(row) for address, row in rows})
+    held = {address: each["digest"] for address, each in (await shelf.at(texts, ["digest"])).items()}
+    return {address: text for address, text in texts.items() if recipe.digest(text) != held.get(address, "")}

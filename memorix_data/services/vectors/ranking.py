@@ -1,0 +1,199 @@
+"""The exact best `k` of one content type's filtered records.
+
+An estimate decides only which records are worth a look. Whether one passes the filter, and what it scores, is
+read from the database, so an answer does not depend on what a worker has cached.
+"""
+
+import asyncio
+import heapq
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memorix_data.errors import MemorixError
+from memorix_data.format.address import Address
+from memorix_data.format.values import JsonObject
+from memorix_data.grammar.predicates import EVERYTHING, invalid
+from memorix_data.planning.plan import Source
+from memorix_data.rules.vectors import FLOAT
+from memorix_data.services.search import Reading
+from memorix_data.services.vectors.keywords import Keywords
+from memorix_data.services.vectors.matrices import Estimate, directions
+from memorix_data.storage.layout import split_row_key
+from memorix_data.storage.vectors import Shelf
+
+_DIGITS = 12
+"""Rounding lets a vector score exactly 1 against itself."""
+_SPARE = 4
+_FIRST_FILTERED = 128
+_WIDEST = 4096
+"""Past this many leaders, it is quicker to have the filter list its records."""
+_STEP_NUMBERS = 2**19
+_PRESENT_FIELDS = ("vector",)
+_PAST_FIELDS = ("vector", "revision", "createdAt", "writtenAt")
+
+
+@dataclass(slots=True)
+class Best:
+    """The `k` highest scores so far that reach `least`. Ties go to the lower address."""
+
+    k: int
+    least: float
+    ranks: list[tuple[float, Address]] = field(default_factory=list)
+
+    def add(self, scores: Mapping[Address, float]) -> None:
+        new = [(-score, address) for address, score in scores.items() if score >= self.least]
+        self.ranks = heapq.nsmallest(self.k, self.ranks + new)
+
+    def admits(self, score: float, address: Address | None = None) -> bool:
+        """Whether this score would get in; with no address, whether it might."""
+        if score < self.least or len(self.ranks) < self.k:
+            return score >= self.least
+        return (-score, address) < self.ranks[-1] if address else -score <= self.ranks[-1][0]
+
+    @property
+    def scores(self) -> dict[Address, float]:
+        return {address: -score for score, address in self.ranks}
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A record that passes the filter."""
+
+    revision: int
+    keyword_score: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    reading: Reading
+    source: Source
+    shelf: Shelf
+    direction: NDArray[np.float64]
+    alpha: float = 1.0
+    keywords: Keywords | None = None
+    estimate: Estimate | None = None
+    """Without one, the vector of every candidate is read."""
+
+    async def offer(self, best: Best) -> None:
+        """Add every record that belongs among the best."""
+        seen: set[Address] = set()
+        by_cosine_alone = self.keywords is None and self.source.record_ids is None
+        if self.estimate and by_cosine_alone and await self._from_the_top(self.estimate, best, seen):
+            return
+        async with aclosing(self._candidates(self.source)) as batches:
+            async for batch in batches:
+                await self._settle({at: each for at, each in batch.items() if at not in seen}, best)
+
+    async def _from_the_top(self, estimate: Estimate, best: Best, seen: set[Address]) -> bool:
+        """Try ever more of the leaders. False if too few of them pass for that to be the quick way."""
+        unfiltered = self.source.where == EVERYTHING and not self.source.filters_in_process
+        width = best.k + _SPARE if unfiltered else max(2 * best.k, _FIRST_FILTERED)
+        passed = 0
+        while True:
+            leaders, others = estimate.leaders(width)
+            new = {at for at, bound in leaders.items() if at not in seen and best.admits(bound, at)}
+            seen |= new
+            candidates = await self._among(new)
+            passed += len(candidates)
+            await self._settle(candidates, best)
+            if unfiltered and (absent := new - candidates.keys()):
+                estimate.forget(absent - (await self.shelf.at(absent, ["_id"])).keys())
+            if others is None or not best.admits(others):
+                return True
+            if width >= _WIDEST:
+                return False
+            wanted = 2 * width * best.k // max(passed, 1)
+            if wanted > _WIDEST and not unfiltered:
+                return False
+            width = min(max(wanted, 4 * width), _WIDEST)
+
+    async def scores(self, addresses: Collection[Address]) -> dict[Address, float]:
+        """The scores of these records, where they have a vector."""
+        return await self._exact(await self._among(addresses))
+
+    async def _among(self, addresses: Collection[Address]) -> dict[Address, Candidate]:
+        if not addresses:
+            return {}
+        source = replace(self.source, record_ids=frozenset(each.record_id for each in addresses))
+        return {
+            at: each
+            async for batch in self._candidates(source)
+            for at, each in batch.items()
+            if at in addresses
+        }
+
+    async def _candidates(self, source: Source) -> AsyncGenerator[dict[Address, Candidate], None]:
+        if self.keywords is None:
+            async with aclosing(self.reading.candidates([source])) as revisions:
+                async for batch in revisions:
+                    yield {address: Candidate(revision) for address, revision in batch.items()}
+            return
+        route = source.content_type.object_type, source.content_type.id
+        markdown = any(path[0] == "_markdown" for path in self.keywords.paths)
+        async with aclosing(self.reading.scan(replace(source, markdown=markdown))) as batches:
+            async for rows in batches:
+                scores = await asyncio.to_thread(self.keywords.scores, rows)
+                yield {
+                    Address(*route, *split_row_key(row["_id"])): Candidate(row["revision"], score)
+                    for row, score in zip(rows, scores, strict=True)
+                }
+
+    async def _settle(self, candidates: Mapping[Address, Candidate], best: Best) -> None:
+        """Score the candidates that could get in, the likeliest first, so that they shut the others out."""
+        if self.estimate is None:
+            best.add(await self._exact(candidates))
+            return
+        bounds = {
+            address: self._fused(bound, candidate)
+            for address, candidate in candidates.items()
+            if (bound := self.estimate.bound(address)) is not None
+        }
+        hopeful = [address for address, bound in bounds.items() if best.admits(bound, address)]
+        hopeful.sort(key=bounds.__getitem__, reverse=True)
+        for some in (hopeful[: best.k + _SPARE], hopeful[best.k + _SPARE :]):
+            wanted = {at: candidates[at] for at in some if best.admits(bounds[at], at)}
+            scores = await self._exact(wanted)
+            self.estimate.forget(wanted.keys() - scores.keys())
+            best.add(scores)
+
+    def _fused(self, cosine: float, candidate: Candidate) -> float:
+        likeness = min(max(cosine, 0.0), 1.0)
+        return round(self.alpha * likeness + (1 - self.alpha) * candidate.keyword_score, _DIGITS)
+
+    async def _exact(self, candidates: Mapping[Address, Candidate]) -> dict[Address, float]:
+        read, dimensions, addresses = self.reading.read, len(self.direction), list(candidates)
+        fields = _PRESENT_FIELDS if read.moment.is_present else _PAST_FIELDS
+        step, scores = _STEP_NUMBERS // dimensions, {}
+        for start in range(0, len(addresses), step):
+            read.milliseconds_left()
+            vectors = {
+                address: stored["vector"]
+                for address, stored in (await self.shelf.at(addresses[start : start + step], fields)).items()
+                if self._existed(address, stored, candidates[address])
+                and len(stored["vector"]) == dimensions * FLOAT.itemsize
+            }
+            # Not a matrix product, whose last bits depend on a row's place: a cursor holds a score.
+            cosines = (directions(list(vectors.values()), dimensions) * self.direction).sum(axis=1)
+            for address, cosine in zip(vectors, cosines.tolist(), strict=True):
+                scores[address] = self._fused(cosine, candidates[address])
+        return scores
+
+    def _existed(self, address: Address, stored: JsonObject, candidate: Candidate) -> bool:
+        """Whether the row had this vector at the moment read. Raises if it had one that is not kept."""
+        moment = self.reading.read.moment
+        if moment.at_tx_time is not None and stored["writtenAt"] > moment.at_tx_time:
+            if stored["createdAt"] > moment.at_tx_time:
+                return False
+            raise _not_kept("/atTxTime", address, "was replaced after this time")
+        if moment.at_valid_time is not None and stored["revision"] > candidate.revision:
+            raise _not_kept("/atValidTime", address, "describes a later revision")
+        return True
+
+
+def _not_kept(at: str, address: Address, problem: str) -> MemorixError:
+    advice = "only the latest is kept, so ask about a later time or leave the vector clause out"
+    return invalid(at, f"the vector of {address} {problem}; {advice}")

@@ -1,0 +1,185 @@
+"""Storing callers' vectors, and running a plan's vector clause for the search service."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format.address import Address
+from memorix_data.format.limits import Limit
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.predicates import invalid
+from memorix_data.grammar.shapes import Vector
+from memorix_data.metadata.catalog import Catalog, ContentType, Embedding
+from memorix_data.metadata.visible import Visible
+from memorix_data.planning.plan import Plan, Source
+from memorix_data.rules.commands import Command
+from memorix_data.rules.vectors import FLOAT, LONGEST_TEXT, VectorsRequest, packed, plan_vector, wrong_length
+from memorix_data.scope import Grant, Scope
+from memorix_data.services.batches import STEP, Report, plan_each
+from memorix_data.services.search import Reading
+from memorix_data.services.vectors.keywords import EVERY_TEXT, Keywords, words_of
+from memorix_data.services.vectors.matrices import Matrices, directions
+from memorix_data.services.vectors.models import INSTALL, Models, unavailable
+from memorix_data.services.vectors.ranking import Best, Ranking
+from memorix_data.services.writer import Writer
+from memorix_data.storage.vectors import Shelf, stored_models
+
+_NAMED_MODELS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Target:
+    """What a clause compares records with."""
+
+    clause: Vector
+    model: str
+    direction: NDArray[np.float64]
+
+    def ranking(self, reading: Reading, source: Source) -> Ranking:
+        shelf = Shelf(reading.read.tenant, source.content_type, self.model)
+        ranking = Ranking(reading, source, shelf, self.direction)
+        if self.clause.text is None or self.clause.alpha == 1:
+            return ranking
+        embedding = _embeddings(reading.visible.catalog, source.content_type).get(self.model)
+        keywords = Keywords(
+            words_of(self.clause.text[:LONGEST_TEXT]), embedding.paths if embedding else EVERY_TEXT
+        )
+        return replace(ranking, alpha=self.clause.alpha, keywords=keywords)
+
+
+class Vectors:
+    def __init__(self, writer: Writer, models: Models, cache_bytes: int) -> None:
+        self._writer = writer
+        self._models = models
+        self.matrices = Matrices(cache_bytes)
+
+    async def put(self, scope: Scope, request: VectorsRequest) -> JsonObject:
+        """Store a vector for each item. It stays until it is replaced or its row is erased."""
+        scope.require(Grant.WRITE)
+        Limit.BATCH.check(len(request.items), "/items")
+
+        def plan(visible: Visible, item: Json) -> Command:
+            command = plan_vector(visible, scope.caller, request.model, item)
+            embedding = _embeddings(visible.catalog, command.content_type).get(request.model)
+            if embedding and request.model in self._models.sources:
+                problem = f"the service makes these vectors, for the embedding {embedding.id!r}"
+                raise MemorixError.at(Code.BAD_REQUEST, "/vector", f"{problem}; name another model")
+            return command
+
+        def planner(visible: Visible) -> Callable[[Json], Command]:
+            return lambda item: plan(visible, item)
+
+        report = Report("items")
+        for start in range(0, len(request.items), STEP):
+            step = plan_each(request.items[start : start + STEP], planner)
+            report.add(await self._writer.submit(scope, step, admitted=report.begun))
+        return report.to_json()
+
+    async def rank(self, reading: Reading, plan: Plan) -> Mapping[Address, float]:
+        target = await self._target(reading, plan)
+        best = Best(target.clause.k or plan.limit, target.clause.min_score)
+        rankings = [target.ranking(reading, source) for source in plan.sources]
+        heads = [await ranking.shelf.head() for ranking in rankings]
+        if not any(head.dimensions for head in heads):
+            await self._check_declared(reading, plan, target.model)
+        for ranking, head in zip(rankings, heads, strict=True):
+            if not head.dimensions:
+                continue
+            if head.dimensions != len(target.direction):
+                at = "/vector/near" if target.clause.near else "/vector/model"
+                raise invalid(at, wrong_length(head.vector_set, head.dimensions, len(target.direction)))
+            if reading.read.moment.is_present:
+                token = reading.visible.catalog.token
+                with _off_the_clock(reading):
+                    estimate = await self.matrices.estimate(ranking.shelf, head, token, target.direction)
+                ranking = replace(ranking, estimate=estimate)
+            await ranking.offer(best)
+        return best.scores
+
+    async def score(
+        self, reading: Reading, plan: Plan, addresses: Sequence[Address]
+    ) -> Mapping[Address, float]:
+        """A related record that has no comparable vector scores 0."""
+        target = await self._target(reading, plan)
+        routes: defaultdict[ContentType, set[Address]] = defaultdict(set)
+        for address in addresses:
+            routes[reading.visible.route(address.object_type, address.content_type)].add(address)
+        scores = dict.fromkeys(addresses, 0.0)
+        for route, wanted in routes.items():
+            scores |= await target.ranking(reading, Source(route)).scores(wanted)
+        return scores
+
+    async def _target(self, reading: Reading, plan: Plan) -> _Target:
+        clause = plan.vector
+        assert clause is not None
+        if clause.text is None:
+            vector = packed(clause.near or (), Code.QUERY_INVALID, "/vector/near")
+            model = clause.model or await self._only_model(reading, plan)
+        else:
+            if not self._models.installed:
+                raise unavailable(
+                    "/vector/text", f"searching by text needs an extra on the server: {INSTALL}"
+                )
+            model = clause.model or await self._only_model(reading, plan, runnable=True)
+            if model not in self._models.sources:
+                runs = (
+                    f"it runs {_listed(set(self._models.sources))}"
+                    if self._models.sources
+                    else "it runs none"
+                )
+                problem = f"the service does not run the model {model[:100]!r} ({runs})"
+                raise unavailable("/vector/model", f"{problem}; MEMORIX_EMBEDDING_MODELS enables one")
+            with _off_the_clock(reading):
+                [vector] = await self._models.embed(model, [clause.text[:LONGEST_TEXT]])
+        return _Target(clause, model, directions([vector], len(vector) // FLOAT.itemsize)[0])
+
+    async def _only_model(self, reading: Reading, plan: Plan, *, runnable: bool = False) -> str:
+        known = await _known_models(reading, plan)
+        if runnable:
+            known = (known & self._models.sources.keys()) or known
+        if len(known) != 1:
+            raise invalid("/vector/model", f"name a model; {_choice(known)}")
+        return known.pop()
+
+    async def _check_declared(self, reading: Reading, plan: Plan, model: str) -> None:
+        if model not in (known := await _known_models(reading, plan)):
+            raise invalid("/vector/model", f"unknown model {model[:100]!r}; {_choice(known)}")
+
+
+@contextmanager
+def _off_the_clock(reading: Reading) -> Iterator[None]:
+    """Loading a model or a matrix serves later queries too, so it does not count against this one's time."""
+    started = time.monotonic()
+    yield
+    reading.read.deadline += time.monotonic() - started
+
+
+def _embeddings(catalog: Catalog, route: ContentType) -> dict[str, Embedding]:
+    wanted = route.object_type, route.id
+    return {
+        each.model: each for each in catalog.embeddings if (each.object_type, each.content_type) == wanted
+    }
+
+
+async def _known_models(reading: Reading, plan: Plan) -> set[str]:
+    known: set[str] = set()
+    for source in plan.sources:
+        known |= _embeddings(reading.visible.catalog, source.content_type).keys()
+        known |= await stored_models(reading.read.tenant, source.content_type)
+    return known
+
+
+def _listed(models: set[str]) -> str:
+    return ", ".join(map(repr, sorted(models)[:_NAMED_MODELS]))
+
+
+def _choice(known: set[str]) -> str:
+    if known:
+        return f"these records have vectors of {_listed(known)}"
+    return "these records have no vectors: PUT /api/data/vectors, or add extensions.embeddings to their pack"

@@ -1,0 +1,145 @@
+"""Vectors, and the head that numbers each set's writes so that a cache can ask for just what it lacks."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from memorix_data.format.address import Address
+from memorix_data.format.limits import MIB
+from memorix_data.format.times import Instant
+from memorix_data.format.values import JsonObject
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.rules.effects import VectorHead, VectorSet, VectorStored
+from memorix_data.rules.vectors import FLOAT, StoreVector
+from memorix_data.storage import driver
+from memorix_data.storage.codec import encode
+from memorix_data.storage.driver import Collection, Session
+from memorix_data.storage.layout import NUL, Tenant, under
+from memorix_data.storage.writes import Writes
+
+_STEP_BYTES = 2 * MIB
+_OVERHEAD_BYTES = 512
+_MOST_HEADS = 1000
+
+
+def _key(address: Address, model: str) -> str:
+    return NUL.join((*address, model))
+
+
+def _address(key: str) -> Address:
+    return Address(*key.split(NUL)[:4])
+
+
+def _head_key(vector_set: VectorSet) -> str:
+    return NUL.join((vector_set.object_type, vector_set.content_type, "", vector_set.model))
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    """Where one set is kept."""
+
+    tenant: Tenant
+    content_type: ContentType
+    model: str
+
+    @property
+    def vector_set(self) -> VectorSet:
+        return VectorSet(self.content_type.object_type, self.content_type.id, self.model)
+
+    @property
+    def collection(self) -> Collection:
+        return self.tenant.vectors(self.content_type.category)
+
+    async def head(self, session: Session | None = None) -> VectorHead:
+        found = await driver.find(self.collection, {"_id": _head_key(self.vector_set)}, session=session)
+        return _head(found[0]) if found else VectorHead(self.vector_set)
+
+    async def at(
+        self, addresses: Iterable[Address], fields: Sequence[str], session: Session | None = None
+    ) -> dict[Address, JsonObject]:
+        """These fields of the vectors that the rows have. The caller bounds their number."""
+        keys = {_key(address, self.model): address for address in addresses}
+        where = {"_id": {"$in": list(keys)}}
+        found = await driver.find(self.collection, where, projection=fields, session=session) if keys else []
+        return {keys[each["_id"]]: each for each in found}
+
+    async def count(self) -> int:
+        pipeline: list[driver.Filter] = [{"$match": {"set": NUL.join(self.vector_set)}}, {"$count": "count"}]
+        return sum(each["count"] for each in await driver.aggregate(self.collection, pipeline))
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator["Snapshot"]:
+        # Across shards, an ordinary read may see a transaction's head before it sees its vectors.
+        async with driver.session_of(self.tenant.client, snapshot=True) as session:
+            async with driver.patiently():
+                head = await self.head(session)
+            yield Snapshot(self, head, session)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A set as it stood at one moment."""
+
+    shelf: Shelf
+    head: VectorHead
+    session: Session
+
+    async def after(self, sequence: int) -> AsyncIterator[list[tuple[Address, bytes]]]:
+        """The vectors written after `sequence`, a few megabytes at a time."""
+        step = _STEP_BYTES // (self.head.dimensions * FLOAT.itemsize + _OVERHEAD_BYTES)
+        options = {"projection": ["sequence", "vector"], "sort": [("sequence", 1)], "limit": step}
+        while sequence < self.head.sequence:
+            where = {"set": NUL.join(self.head.vector_set), "sequence": {"$gt": sequence}}
+            async with driver.patiently():
+                found = await driver.find(self.shelf.collection, where, session=self.session, **options)
+            if not found:
+                return
+            yield [(_address(each["_id"]), each["vector"]) for each in found]
+            sequence = found[-1]["sequence"]
+
+
+def _head(document: JsonObject) -> VectorHead:
+    object_type, content_type, _, model = document["_id"].split(NUL)
+    vector_set = VectorSet(object_type, content_type, model)
+    return VectorHead(vector_set, document["dimensions"], document["sequence"])
+
+
+async def stored_models(tenant: Tenant, content_type: ContentType) -> set[str]:
+    where = {"_id": under(content_type.object_type, content_type.id, "")}
+    heads = await driver.find(tenant.vectors(content_type.category), where, limit=_MOST_HEADS)
+    return {_head(each).vector_set.model for each in heads}
+
+
+async def load_heads(
+    tenant: Tenant, commands: Iterable[StoreVector], session: Session
+) -> dict[VectorSet, VectorHead]:
+    wanted: defaultdict[Shelf, list[Address]] = defaultdict(list)
+    for command in commands:
+        wanted[Shelf(tenant, command.content_type, command.model)].append(command.address)
+    heads = {}
+    for shelf, addresses in wanted.items():
+        head = heads[shelf.vector_set] = await shelf.head(session)
+        held = await shelf.at(addresses, ["digest", "createdAt"], session)
+        head.held = {address: (each["digest"], each["createdAt"]) for address, each in held.items()}
+    return heads
+
+
+def store(writes: Writes, tenant: Tenant, effect: VectorStored, now: Instant) -> None:
+    vectors, head = tenant.vectors(effect.content_type.category), effect.head
+    key = _key(effect.address, head.vector_set.model)
+    document = {
+        "_id": key,
+        "set": NUL.join(head.vector_set),
+        "sequence": effect.sequence,
+        "vector": effect.vector,
+        "digest": effect.digest,
+        "revision": effect.revision,
+        "createdAt": effect.created_at,
+        "writtenAt": now,
+    }
+    writes.replace(vectors, key, encode(document), upsert=True)
+    if effect.sequence == head.sequence:
+        # Two transactions that store in one set conflict here, so sequences are in commit order.
+        change = {"$set": {"dimensions": head.dimensions, "sequence": head.sequence}}
+        writes.update(vectors, _head_key(head.vector_set), change, upsert=True)
