@@ -74,7 +74,7 @@ def flat(record: JsonObject, org: str, visible: Visible) -> JsonObject:
     leads = visible.catalog.object_types[object_type].leading == content_type
     collection = object_type if leads else f"{object_type}/{content_type}"
     envelope = {"id": f"{org}:{collection}:{record['recordId']}", "type": object_type}
-    return envelope | record["data"] | envelope
+    return {**envelope, **record["data"], **envelope}
 
 
 def check_fields(fields: JsonObject) -> None:

@@ -21,7 +21,6 @@ from memorix_data.rules.objects import (
     RESERVED_FIELDS,
     Ref,
     flat,
-    in_memory,
     narrowed,
     plan_create,
     plan_merge,
@@ -70,19 +69,19 @@ class ObjectRemoval(ObjectRef):
 
 @dataclass(frozen=True, slots=True)
 class Objects:
-    """A `memory` is `org::agent`. Each method checks its own grant, and that the key allows the org named."""
+    """Each method checks its own grant, and that the key allows the org that a ref names."""
 
     catalogs: Catalogs
     writer: Writer
     reader: Reader
     search: Search
 
-    async def create(self, scope: Scope, memory: str, new: NewObject) -> JsonObject:
+    async def create(self, scope: Scope, new: NewObject) -> JsonObject:
         """Never overwrites a live object; a deleted one's key is free."""
         scope.require(Grant.WRITE)
         key = new.key or _generated_key()
         return await self._written(
-            in_memory(scope, memory),
+            scope,
             lambda visible: plan_create(visible.route(new.type), scope.caller, key, new.name, new.fields),
         )
 
@@ -118,9 +117,8 @@ class Objects:
             scope, lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard))
         )
 
-    async def find(self, scope: Scope, memory: str, object_type: str, filters: JsonObject) -> JsonObject:
+    async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> JsonObject:
         """`{objects, total}` for `match`, `where`, `sort`, `limit` and `offset`. The total is exact."""
-        scope = in_memory(scope, memory)
         visible = await self.search.visible(scope)
         query = parse_find_objects(object_type, filters)
         _check_names(query)

@@ -1,10 +1,10 @@
 """Parsing a GraphQL document within limits that bound the work of validating and running it."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import orjson
 from graphql import (
     DocumentNode,
     ExecutableDefinitionNode,
@@ -20,9 +20,9 @@ from graphql import (
     parse,
 )
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format.limits import MIB, Limit
-from memorix_data.format.values import JsonObject
+from memorix_data.format.values import JsonObject, check_storable
 
 LONGEST_DOCUMENT = MIB
 MOST_TOKENS = 10_000
@@ -44,8 +44,11 @@ class Document:
 
     def check_variables(self, variables: JsonObject) -> None:
         """A variable used many times must not make more than one body could have sent."""
-        repeated = (name for name, count in self.mentions.items() if count > 2 and name in variables)
-        size = sum((self.mentions[name] - 1) * len(json.dumps(variables[name])) for name in repeated)
+        size = 0
+        for name, count in self.mentions.items():
+            if count > 2 and name in variables:
+                check_storable(variables[name], Code.BAD_REQUEST, at=pointer("variables", name))
+                size += (count - 1) * len(orjson.dumps(variables[name]))
         Limit.BODY.check(size, "/variables")
 
 

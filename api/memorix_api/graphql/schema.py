@@ -1,5 +1,8 @@
 """The GraphQL schema. Each resolver calls one method of the object store."""
 
+# strawberry.field(description=...) is declared to return Any.
+# mypy: allow-untyped-decorators
+
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,6 +16,7 @@ from strawberry.scalars import JSON
 from memorix_data.format.limits import Limit
 from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.rules.objects import in_memory
 from memorix_data.scope import Scope
 from memorix_data.services.objects import NewObject, ObjectRef, ObjectRemoval, Objects, ObjectUpdate
 
@@ -94,7 +98,7 @@ class Query:
     ) -> ObjectList:
         filters = {"match": match, "where": where, "sort": sort, "limit": limit, "offset": offset}
         async with info.context.turn() as objects:
-            found = await objects.find(info.context.scope, memory_ref, type, filters)
+            found = await objects.find(in_memory(info.context.scope, memory_ref), type, filters)
             return ObjectList(page=found["objects"], total=found["total"])
 
 
@@ -112,7 +116,8 @@ class Mutation:
     ) -> JSON:
         new = parse(NewObject, {"type": type, "fields": fields, "key": key, "name": name})
         async with info.context.turn() as objects:
-            return JSON(info.context.counted(await objects.create(info.context.scope, memory_ref, new)))
+            created = await objects.create(in_memory(info.context.scope, memory_ref), new)
+            return JSON(info.context.counted(created))
 
     @strawberry.field(description="Merge `fields` into an object, one level deep, atomically.")
     async def update_object(
