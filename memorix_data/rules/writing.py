@@ -19,7 +19,7 @@ from memorix_data.rules.drafts import carried_over, content_of, draft_from, enve
 from memorix_data.rules.effects import Revised
 from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted
 
-UNSTORABLE = "V2-VALUE"
+UNSTORABLE = "V2-STORABLE"
 
 
 @dataclass(slots=True)

@@ -19,11 +19,11 @@ router = Router("Landers and skills")
 
 _LAND = {"mappingId": "kev-entries", "payloads": [{"cveID": "CVE-2099-0001"}], "dryRun": True}
 _SWEEP = {"mappingId": "kev-entries", "keep": ["cisa/cve/CVE-2099-0001"], "maxDeletes": 10, "dryRun": True}
-_THROUGH = {"objectType": "risks", "recordId": "register/riskId/R-1", "set": {"status": "open"}}
+_THROUGH = {"objectType": "risks", "recordId": "register/risk/R-1", "set": {"status": "open"}}
 _LINK = {
     "relationshipDefinitionId": "OWNED_BY",
-    "from": {"recordId": "register/riskId/R-1"},
-    "to": {"recordId": "hr/team/platform"},
+    "from": {"recordId": "register/risk/R-1"},
+    "to": {"recordId": "directory/team/platform"},
 }
 
 
