@@ -69,15 +69,19 @@ def _check(amount: int, most: int, unit: str) -> None:
 def _scan(text: str) -> Counter[str]:
     """Runs before the parser, which recurses at every bracket."""
     lexer, mentions = Lexer(Source(text)), Counter[str]()
+    token, previous = lexer.token, TokenKind.SOF
     tokens = depth = 0
-    while (token := lexer.advance()).kind is not TokenKind.EOF:
+    # Unlike `advance`, this meets each comment, so that comments count too.
+    while (token := lexer.read_next_token(token.end)).kind is not TokenKind.EOF:
         tokens += 1
         depth += _NESTING.get(token.kind, 0)
         _check(tokens, MOST_TOKENS, "tokens; send large values as variables")
         if depth > _DEEPEST_BRACKET:
             raise Limit.NESTING.exceeded("/query")
-        if token.kind is TokenKind.DOLLAR:
-            mentions[lexer.lookahead().value or ""] += 1
+        if token.kind is not TokenKind.COMMENT:
+            if previous is TokenKind.DOLLAR:
+                mentions[token.value or ""] += 1
+            previous = token.kind
     return mentions
 
 
