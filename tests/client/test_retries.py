@@ -1,10 +1,9 @@
 """Overload and outages, from a scripted transport: the real service cannot be made to give them on cue."""
 
-import asyncio
 import socket
 import subprocess
 import sys
-import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -45,8 +44,9 @@ def pauses(monkeypatch):
     async def sleep(seconds):
         slept.append(seconds)
 
-    monkeypatch.setattr(time, "sleep", slept.append)
-    monkeypatch.setattr(asyncio, "sleep", sleep)
+    # Only the client's view of these modules: the driver's threads sleep too.
+    monkeypatch.setattr("memorix_client.clients.time", SimpleNamespace(sleep=slept.append))
+    monkeypatch.setattr("memorix_client.clients.asyncio", SimpleNamespace(sleep=sleep))
     return slept
 
 
