@@ -1,0 +1,150 @@
+"""Every way of ranking gives what brute force gives."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memorix_data.services.vectors import ranking
+from memorix_data.services.vectors.matrices import Matrices
+from memorix_data.storage.queries.read import Read
+from tests.service import content_type, object_type, pack, record
+from tests.services.search.asking import abstract, ask, copying, field, link, pages_of, relationship, store
+from tests.services.vectors.storing import item, nearest, put, scored, send
+
+SIZE, DIMENSIONS = 900, 6
+OWNERS = ("others", "things")
+ROOMY, TIGHT = 2**20, 130_000
+PACK = pack(
+    object_type("others", content_type(deletion="logical")),
+    object_type("things", content_type(deletion="logical"), fields=[field("n", "number")]),
+    abstractTypes=[
+        abstract("Any", {"things": {"n": "data.n"}, "others": {"n": {"mappingId": "copy"}}}, n="number")
+    ],
+    mappings=[copying("copy", "Any", "others", n="data.n")],
+    relationshipDefinitions=[relationship("LIKES", "Any", "Any")],
+)
+
+
+@pytest.fixture(scope="module")
+async def live(module_api):
+    """The vector of each live record that has one. Small integers make many ties."""
+    await module_api.ensure(PACK)
+    vectors = np.random.default_rng(0).integers(-2, 3, (SIZE, DIMENSIONS))
+    vectors[:, 0] = abs(vectors[:, 0]) + 1
+    vectors[100:300:3] = vectors[100]
+    routes = [f"{OWNERS[n % 2]}/snapshots" for n in range(SIZE)]
+    records = [record(f"{n:03}", {"n": n}, routes[n]) for n in range(SIZE)]
+    await module_api.batch(records)
+    await send(module_api, *(item(f"{n:03}", vectors[n].tolist(), routes[n]) for n in range(SIZE) if n % 11))
+    await nearest(module_api, [1] * DIMENSIONS, "Any")
+    addresses = (
+        {key: each[key] for key in ("objectType", "contentType", "recordId")} for each in records[::7]
+    )
+    await module_api.batch([each | {"op": "delete", "purge": n % 3 == 0} for n, each in enumerate(addresses)])
+    return {n: vectors[n] for n in range(SIZE) if n % 11 and n % 7}
+
+
+def brute_force(live, find, near, below, least, k):
+    scores = {
+        n: round(max(vector @ near / np.linalg.norm(vector) / np.linalg.norm(near), 0), 12)
+        for n, vector in live.items()
+        if n < below and find in ("Any", OWNERS[n % 2])
+    }
+    order = sorted((n for n in scores if scores[n] >= least), key=lambda n: (-scores[n], n % 2, n))
+    return [(f"{n:03}", pytest.approx(scores[n], abs=1e-11)) for n in order[:k]]
+
+
+@pytest.mark.parametrize(("budget", "widest"), [(ROOMY, 4096), (ROOMY, 16), (TIGHT, 4096), (0, 4096)])
+async def test_filtered_results_equal_brute_force(module_api, runtime, live, monkeypatch, budget, widest):
+    if budget != ROOMY:  # otherwise the cache is the one that was warmed before the deletes
+        monkeypatch.setattr(runtime.vectors, "matrices", Matrices(budget))
+    monkeypatch.setattr(ranking, "_WIDEST", widest)
+    loop = asyncio.get_running_loop()
+    axis = st.lists(st.integers(-3, 3), min_size=DIMENSIONS, max_size=DIMENSIONS).filter(any)
+
+    @settings(max_examples=30)
+    @given(
+        st.sampled_from(["Any", *OWNERS]),
+        axis | st.sampled_from([live[100].tolist(), [-1, 0, 0, 0, 0, 0]]),
+        st.sampled_from([SIZE, SIZE, 600, 90, 5]),
+        st.sampled_from([0, 0, 0.5, 1]),
+        st.sampled_from([1, 7, 40, 1000]),
+    )
+    def check(find, near, below, least, k):
+        vector = {"near": near, "model": "m", "k": k, "minScore": least}
+        where = {"n": {"$lt": below}} if below < SIZE else None
+        asking = pages_of(module_api, find, vector=vector, where=where, limit=k // 2 + 1, select=["n"])
+        pages = asyncio.run_coroutine_threadsafe(asking, loop).result()
+        found = scored([each for page in pages for each in page["records"]])
+        assert found == brute_force(live, find, np.array(near), below, least, k)
+        assert budget == ROOMY or runtime.vectors.matrices.size <= budget
+
+    await asyncio.to_thread(check)
+    assert bool(runtime.vectors.matrices.size) == bool(budget)
+
+
+async def test_an_unfiltered_query_reads_little_more_than_k_rows(module_api, live, monkeypatch):
+    batches, delivered = Read.batches, []
+
+    async def counted(*arguments):
+        async for batch in batches(*arguments):
+            delivered.extend(batch)
+            yield batch
+
+    monkeypatch.setattr(Read, "batches", counted)
+    assert len(await nearest(module_api, [0.3, 1.1, -0.7, 0.2, 0.9, -0.4], k=5)) == 5
+    assert 5 <= len(delivered) < 50
+
+
+async def test_related_records_are_scored_and_the_trace_and_total_describe_the_filter(api):
+    await api.ensure(PACK)
+    await store(api, a={"n": 1}, b={"n": 2})
+    await store(api, "others/snapshots", c={}, d={})
+    await put(api, a=[1, 0], b=[-1, 0])
+    await put(api, "others/snapshots", c=[3, 4])
+    await link(api, "LIKES", "ab", "ac", "ad")
+    reply = await ask(api, vector={"near": [2, 0], "k": 1}, expand=["LIKES"], count=True, trace=True)
+    assert scored(reply["records"]) == [("a", 1)]
+    assert scored(reply["related"][0]["records"]) == [("c", 0.6), ("d", 0), ("b", 0)]
+    assert (reply["total"], reply["stats"]["rowsReturned"]) == (2, 1)
+
+
+async def test_each_variant_has_its_own_vector(api):
+    varied = content_type("analysis", discriminator={"path": "data.kind"})
+    await api.ensure(pack(object_type("things", varied)))
+    await api.batch([record("a", {"kind": kind}, "things/analysis") for kind in "xyz"])
+    await send(api, *(item("a", [1, n], "things/analysis", variant=kind) for n, kind in enumerate("yx")))
+    reply = await ask(api, vector={"near": [1, 0]})
+    assert [each["data"]["kind"] for each in reply["records"]] == ["y", "x"]
+
+
+async def test_a_snapshot_keeps_its_answer_or_says_that_it_cannot(api):
+    await api.ensure(PACK)
+    await store(api, a={}, b={}, c={})
+    await put(api, a=[1, 1], b=[1, 2])
+    query = {"find": "things", "vector": {"near": [1, 0], "k": 5}, "limit": 1}
+    first = await api.post("/v1/snapshot", query)
+    await put(api, c=[1, 1.5])
+    await api.delete(record("b"))
+    second = await api.post("/v1/snapshot", query | {"cursor": first["nextCursor"]})
+    assert [name for page in (first, second) for name, _ in scored(page["records"])] == ["a", "b"]
+    assert await nearest(api, [1, 0]) == ["a", "c"]
+    await put(api, a=[1, 3])
+    error = await api.refused("POST", "/v1/snapshot", query | {"atTxTime": first["atTxTime"]})
+    assert (error["code"], error["issues"][0]["path"]) == ("QUERY_INVALID", "/atTxTime")
+
+
+async def test_a_past_state_is_never_ranked_by_the_vector_of_a_later_one(api):
+    await api.ensure(PACK)
+    for n, year in enumerate((2020, 2022)):
+        await api.write(record("a", {"n": n}, _system={"observedAt": f"{year}-01-01T00:00:00Z"}))
+        if n == 0:
+            await put(api, a=[1, 0])
+    then = {"atValidTime": "2021-01-01T00:00:00Z", "where": {"n": {"$eq": 0}}}
+    assert await nearest(api, [1, 0], **then) == ["a"]
+    await put(api, a=[0, 1])
+    error = await api.refused("POST", "/v1/query", {"find": "things", "vector": {"near": [1, 0]}, **then})
+    assert error["issues"][0]["path"] == "/atValidTime"
