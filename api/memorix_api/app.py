@@ -8,7 +8,7 @@ from typing import NoReturn
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 
-from memorix_api import graphql, mcp, observability
+from memorix_api import explorer, graphql, mcp, observability
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
 from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service, vectors
@@ -29,6 +29,7 @@ _ROUTERS = (
     keys.router,
     orgs.router,
     service.router,
+    explorer.router,
 )
 ENDPOINTS: tuple[Endpoint, ...] = tuple(endpoint for router in _ROUTERS for endpoint in router.endpoints)
 """The route table: the application serves nothing else."""

@@ -1,0 +1,72 @@
+// Choosing a table's columns. A column is `{path, at, label, kind}`: a query names `path`, a record holds it `at`.
+
+import { asText, fingerprint, kindOf, pathTo, valueAt } from "../json.js";
+import { chosenPaths, conditionsOf } from "./query.js";
+
+const SHOWN = 5;
+const MOST_OFFERED = 60;
+const PROSE = 70;
+const KINDS = { date: "string", datetime: "string", recordId: "string" };
+
+export const TITLE = { path: "concept.title", at: "concept.title", label: "Title", kind: "string" };
+export const RECORD_ID = { path: "recordId", at: "recordId", label: "Record id", kind: "string" };
+export const MODIFIED = {
+  path: "_system.modifiedAt",
+  at: "_system.modifiedAt",
+  label: "Modified",
+  kind: "string",
+};
+
+/** The declared fields, then what else these records hold in `data`, each with its `worth` as a column. */
+export function offeredColumns(declared, records) {
+  const fields = new Map(declared.map((field) => [field.path, { ...field, isDeclared: true }]));
+  for (const record of records.filter((each) => !each.properties)) {
+    for (const path of Object.keys(record.data)
+      .filter(Boolean)
+      .map((key) => pathTo("data", key))) {
+      if (!fields.has(path) && fields.size < MOST_OFFERED) fields.set(path, { path });
+    }
+  }
+  return [...fields.values()].map((field) => {
+    const column = columnAt(field.path, field);
+    const values = records.map((record) => valueAt(record, column.at));
+    const seen = values.find((value) => value != null);
+    const kind = ["string", "number", "boolean"].includes(field.valueType)
+      ? field.valueType
+      : seen === undefined
+        ? KINDS[field.valueType]
+        : kindOf(seen);
+    return { ...column, kind, worth: worthOf(values, records, field.isDeclared) };
+  });
+}
+
+/** The reader's own choice; else the worthiest few, with whatever is filtered or sorted by. */
+export function columnsOf(offered, place) {
+  const ranked = offered.filter((each) => each.worth > 0).sort((a, b) => b.worth - a.worth);
+  const inUse = [...conditionsOf(place).map(([path]) => path), place.sort];
+  const best = ranked.slice(0, SHOWN);
+  const paths =
+    chosenPaths(place) ??
+    offered.filter((each) => best.includes(each) || inUse.includes(each.path)).map((each) => each.path);
+  return paths.map((path) => offered.find((each) => each.path === path) ?? columnAt(path));
+}
+
+export const labelOf = (path) => path.replace(/^data\./, "").replaceAll("\\.", ".");
+
+const columnAt = (path, field = {}) => ({ at: path, ...field, path, label: labelOf(path) });
+
+/** Short values that most records have, and that differ, tell records apart. One that repeats the title or id does not. */
+function worthOf(values, records, isDeclared) {
+  const adds = (value, index) =>
+    value !== undefined &&
+    value !== records[index].concept.title &&
+    !records[index].recordId.endsWith(`/${asText(value)}`);
+  const telling = values.filter(adds);
+  if (!telling.length) return 0;
+  const share = telling.length / values.length;
+  if (isDeclared) return 2 + share;
+  const isNested = telling.some((value) => [value].flat().some((each) => kindOf(each) === "object"));
+  const isProse = telling.reduce((sum, value) => sum + asText(value).length, 0) / telling.length > PROSE;
+  const varies = new Set(telling.map(fingerprint)).size > 1;
+  return share * (isNested ? 0.1 : 1) * (isProse ? 0.2 : 1) * (varies ? 1 : 0.3);
+}
