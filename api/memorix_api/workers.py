@@ -6,9 +6,11 @@ that the first process was killed.
 """
 
 import asyncio
+import gc
 import multiprocessing
 import signal
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -95,6 +97,15 @@ class _Worker:
             raise StartupError(refusal)
 
 
+def _tune_interpreter() -> None:
+    # A flush holds many thousands of short-lived objects, which the default thresholds scan again and again.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    # The driver's threads need the interpreter several times in each round trip. At the default interval,
+    # each time costs 5 ms while the event loop is busy, and MongoDB sits idle.
+    sys.setswitchinterval(0.0005)
+
+
 def _work(settings: Settings, listener: socket.socket, pipe: "Connection[str | None, None]") -> None:
     # A terminal signals every process; the first one decides the order in which they stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -137,6 +148,7 @@ def _work(settings: Settings, listener: socket.socket, pipe: "Connection[str | N
         async with app.router.lifespan_context(app):
             if settings.demo:
                 await load_demo(app, settings)
+            _tune_interpreter()
             report(None)
             await server.serve([listener])
 

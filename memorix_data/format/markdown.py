@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 
 from memorix_data.format.values import Json, JsonObject
 
@@ -24,7 +25,7 @@ def render_markdown(data: JsonObject) -> str:
 def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]) -> None:
     is_object = isinstance(container, dict)
     for key, value in container.items() if isinstance(container, dict) else enumerate(container, start=1):
-        label = f"**{_text(str(key))}**: " if is_object else ""
+        label = _label(str(key)) if is_object else ""
         if isinstance(value, str):
             lines.append(f"{indent}- {label}{_text(value) if label else _leading_text(value)}")
         elif not isinstance(value, dict | list):
@@ -34,6 +35,15 @@ def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]
             _add_items(value, indent + "  ", lines)
         else:
             lines.append(f"{indent}- {label}{_text(json.dumps(value, ensure_ascii=False))}")
+
+
+def _label(key: str) -> str:
+    return _short_label(key) if len(key) <= 64 else _short_label.__wrapped__(key)
+
+
+@lru_cache(maxsize=4096)  # a type's records share their keys
+def _short_label(key: str) -> str:
+    return f"**{_text(key)}**: "
 
 
 def _scalar(value: float | bool | None) -> str:

@@ -3,11 +3,13 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 Instant: TypeAlias = int
 
 MILLISECOND = 1000
+_LONGEST = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
@@ -20,7 +22,12 @@ def now() -> Instant:
 
 def parse_instant(text: object) -> Instant | None:
     """The instant that an RFC 3339 timestamp names, or None for anything else."""
-    if not isinstance(text, str) or not _TIMESTAMP.fullmatch(text):
+    return _parsed(text) if isinstance(text, str) and len(text) <= _LONGEST else None
+
+
+@lru_cache(maxsize=256)  # the records of one flush share their times
+def _parsed(text: str) -> Instant | None:
+    if not _TIMESTAMP.fullmatch(text):
         return None
     try:
         return (datetime.fromisoformat(text.upper()).astimezone(UTC) - _EPOCH) // _MICROSECOND
@@ -28,6 +35,7 @@ def parse_instant(text: object) -> Instant | None:
         return None
 
 
+@lru_cache(maxsize=256)
 def timestamp(instant: Instant) -> str:
     """UTC text with milliseconds, or with microseconds where the instant has them."""
     precision = "microseconds" if instant % MILLISECOND else "milliseconds"

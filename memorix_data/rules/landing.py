@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
-from memorix_data.format.values import MISSING, Json, JsonObject
+from memorix_data.format.values import MISSING, Json, JsonObject, same
 from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
@@ -21,6 +21,7 @@ from memorix_data.rules.writing import Change, Proposal, observation_in
 
 _TITLE = ("concept", "title")
 _PRIMARY = ("concept", "identifiers", "primary")
+_ORIGIN = ("_system", "_datasource", "origin")
 _RECORD_ID = ("recordId",)
 
 
@@ -56,6 +57,8 @@ class Lander:
             ((parse_path(name), name) for name in self.mapping.compiled.outputs), key=lambda p: len(p[0])
         )
         self._outputs = [(path, name) for path, name in paths if path != _RECORD_ID]
+        self.is_plain = all(path[0] in ("data", "concept") for path, _ in self._outputs)
+        """Whether every output is stored just as it is mapped, and shown to everyone."""
 
     def plan(self, payload: Json) -> "Land":
         outputs = self.mapping.compiled.execute(payload)
@@ -136,13 +139,15 @@ class Land(Change):
         if _is_stale(parse_instant(observed_at), slot):
             return self.outcome("unchanged", slot, stale=True)
         live = slot.live
+        if live and self._is_in(live):
+            return self.confirm(slot, live)
         kept = draft_from(live, self.author.caller) if live else {}
         draft = draft_of(edited(kept, self.values, self.absent))
         missing = [
             (path, value) for path, value in self.fallbacks.items() if field_at(draft, path) is MISSING
         ]
         marks: list[tuple[Path, Json]] = [
-            (("_system", "_datasource", "origin"), self.lander.source_id),
+            (_ORIGIN, self.lander.source_id),
             (("_system", "provenance", "mappingId"), self.lander.mapping.id),
         ]
         if observed_at:
@@ -152,6 +157,14 @@ class Land(Change):
             edited(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
         )
         return self.settle(state, proposal)
+
+    def _is_in(self, row: JsonObject) -> bool:
+        """Whether the row plainly has all that would land. Most of a feed that is landed again ends here."""
+        if not self.lander.is_plain or field_at(row, _ORIGIN) != self.lander.source_id:
+            return False
+        stored = [value_at(row, path) for path, _ in self.values]
+        unmapped = (value_at(row, path) is MISSING for path in self.absent)
+        return same(stored, [value for _, value in self.values]) and all(unmapped)
 
 
 @dataclass(slots=True)

@@ -17,7 +17,7 @@ from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State, 
 from memorix_data.rules.discovery import discovered
 from memorix_data.rules.drafts import carried_over, content_of, draft_from, enveloped, invalid
 from memorix_data.rules.effects import Revised
-from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted
+from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted, shown
 
 UNSTORABLE = "V2-STORABLE"
 
@@ -69,6 +69,13 @@ class Change(RowCommand):
             outcome = self.outcome("updated" if live else "created", slot)
         outcome.warnings = warnings
         return outcome
+
+    def confirm(self, slot: Slot, row: JsonObject) -> Outcome:
+        """What `settle` would answer to a draft of the stored row, which today's rules may refuse."""
+        check_envelope(self.content_type, row)
+        check_access(self.content_type, self.address, slot, self.author, None)
+        check_content(self.content_type, self.address.variant, shown(row, self.author.caller))
+        return self.outcome("unchanged", slot)
 
     def _check_shape(self, record: JsonObject) -> int:
         check_storable(record, Code.RECORD_INVALID, UNSTORABLE)

@@ -1,6 +1,6 @@
 """Requests of many items: planning each on its own, and the reply that they share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from memorix_data.errors import MemorixError
@@ -19,15 +19,13 @@ _MOST_RESULTS = 10_000
 def plan_each(items: Iterable[Item], planner: Callable[[Visible], Callable[[Item], Command]]) -> Plan:
     """A plan in which a bad item fails alone, while a fault in `planner` itself fails the request."""
 
-    def plan(visible: Visible) -> list[Command | MemorixError]:
+    def plan(visible: Visible) -> Iterator[Command | MemorixError]:
         plan_item = planner(visible)
-        commands: list[Command | MemorixError] = []
         for item in items:
             try:
-                commands.append(plan_item(item))
+                yield plan_item(item)
             except MemorixError as error:
-                commands.append(error.with_traceback(None))
-        return commands
+                yield error.with_traceback(None)
 
     return plan
 

@@ -1,5 +1,6 @@
 """Running mappings over many records: land, sweep and complete."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from memorix_data.errors import Code, MemorixError
@@ -19,7 +20,8 @@ from memorix_data.rules.visibility import shown
 from memorix_data.scope import Scope
 from memorix_data.services.batches import STEP, Report, plan_each
 from memorix_data.services.catalogs import Catalogs
-from memorix_data.services.writer import Mode, Writer
+from memorix_data.services.flushing import Mode
+from memorix_data.services.writer import Writer
 from memorix_data.storage import records
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
@@ -45,7 +47,7 @@ class Landing:
             rows += [each.row for each in results if isinstance(each, Outcome) and each.row]
         if not request.dry_run:
             return report.to_json()
-        coverage = mapping.compiled.simulate(request.payloads).coverage
+        coverage = (await asyncio.to_thread(mapping.compiled.simulate, request.payloads)).coverage
         preview = {
             "dryRun": True,
             "records": [shown(row, scope.caller) for row in rows],

@@ -55,7 +55,7 @@ class _Applier:
         row = encode({"_id": key, **effect.row})
         Limit.STORED_RECORD.check(len(row.raw))
         entry = {"_id": revision_key(address, effect.row["revision"]), **effect.entry, "record": row}
-        self.writes.insert(self.tenant.revisions(content_type.category), encode(entry))
+        self.writes.insert(self.tenant.revisions(content_type.category), entry)
         # Of several revisions in one round, only the last has to reach the row.
         first = self._first_revisions.setdefault(address, effect)
         if effect.row is self.state.slots[address].row:
@@ -76,7 +76,7 @@ class _Applier:
         values = [each["value"] for each in listing["identifiers"]]
         values += [each["normalizedValue"] for each in listing["identifiers"] if "normalizedValue" in each]
         if effect.before is None:
-            self.writes.insert(self.tenant.directory, encode({"_id": key, **listing, "values": values}))
+            self.writes.insert(self.tenant.directory, {"_id": key, **listing, "values": values})
         else:
             change = {"$set": listing, "$addToSet": {"values": {"$each": values}}}
             change["$unset"] = {name: True for name in ("subject", "deleted") if name not in listing}
@@ -97,7 +97,7 @@ class _Applier:
             )
         if entry := effect.ledger_entry:
             keys = {"_id": entry["id"], "address": address_key(address), "validFrom": effect.valid_from}
-            self.writes.insert(tenant.ledger(category), encode(keys | entry))
+            self.writes.insert(tenant.ledger(category), keys | entry)
         self._erased.add(address)
 
     def link(self, link: Link) -> None:

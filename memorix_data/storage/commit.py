@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from memorix_data.errors import MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.metadata.catalog import Catalog
+from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Result, RowCommand, State, rounds
 from memorix_data.rules.effects import Revised
 from memorix_data.storage import fences
@@ -36,7 +37,7 @@ async def commit(
         size = 0
         for together in rounds(commands):
             state = await load_state(tenant, together, fence.now, session)
-            results += [_decide(command, state) for command in together]
+            results += await paced(_decide(command, state) for command in together)
             size += sum(effect.size for effect in state.effects if isinstance(effect, Revised))
             Limit.ATOMIC_BATCH.check(size)
             await writes_for(tenant, state, catalog).send(tenant.client, session)

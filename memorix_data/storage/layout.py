@@ -1,7 +1,6 @@
 """Which database and collection holds what, and under which key."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from memorix_data.format.address import CATEGORIES, Address
 from memorix_data.format.address import database_name as database_name
@@ -58,10 +57,10 @@ def under(*parts: str) -> JsonObject:
     return {"$gte": prefix + "\0", "$lt": prefix + "\1"}
 
 
-@lru_cache(maxsize=4096)  # building a collection handle costs about as much as validating a record
-def _collection(client: Client, _identity: int, database: str, name: str) -> Collection:
-    # Clients of one deployment compare equal, even when one is closed: `_identity` tells them apart.
-    return client[database][name]
+# Building a collection's handle costs about as much as validating a record. The key is the client's identity,
+# since clients of one deployment compare equal even when one is closed; a handle keeps its client alive.
+_HANDLES: dict[tuple[int, str, str, str], Collection] = {}
+_MOST_HANDLES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +71,12 @@ class Tenant:
     org: str
 
     def collection(self, category: str, name: str) -> Collection:
-        return _collection(self.client, id(self.client), database_name(self.org, category), name)
+        key = (id(self.client), self.org, category, name)
+        if key not in _HANDLES:
+            if len(_HANDLES) == _MOST_HANDLES:
+                _HANDLES.clear()
+            _HANDLES[key] = self.client[database_name(self.org, category)][name]
+        return _HANDLES[key]
 
     def rows(self, content_type: ContentType) -> Collection:
         return self.collection(content_type.category, collection_name(content_type))

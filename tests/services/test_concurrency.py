@@ -115,3 +115,19 @@ async def test_a_transaction_that_a_dead_worker_left_open_is_aborted(api, runtim
             {}, session=abandoned
         )
         assert (await api.write(record("held", {"n": 2})))["record"]["revision"] == 2
+
+
+async def test_large_batches_that_flush_side_by_side_lose_nothing_on_a_shared_record(api):
+    await api.ensure(pack())
+
+    def batch(number):
+        shared = [record("shared", {"batch": number})] if number % 3 == 0 else []
+        return api.batch([*(record(f"{number}-{n}") for n in range(600)), *shared])
+
+    replies = await asyncio.gather(*map(batch, range(7)))
+    assert sum(each["counts"]["created"] for each in replies) == 7 * 600 + 1
+    assert sorted(each["record"]["data"]["batch"] for each in await api.history(record("shared"))) == [
+        0,
+        3,
+        6,
+    ]

@@ -224,3 +224,14 @@ async def test_writing_through_to_several_records_is_all_or_none(api):
     assert (await api.read(record("a")))["data"] == {}
     await api.ok("PATCH", "/api/data/abstracts/Both", request | {"set": {"first": 1, "second": 2}})
     assert (await api.pages("/api/data/abstracts/Both"))[0]["properties"] == {"first": 1, "second": 2}
+
+
+async def test_landing_the_same_payload_again_still_meets_todays_rules(crm):
+    await land(crm, payload(1))
+    for rule, code in (
+        ({"schema": {"": {"required": ["tier"]}}}, "CONTENT_INVALID"),
+        ({"writer": "other"}, "WRITER_NOT_OWNER"),
+    ):
+        stricter = object_type("things", content_type(deletion="logical", **rule))
+        await crm.ensure(PACK | {"objectTypes": [stricter, PACK["objectTypes"][1]]})
+        assert (await land(crm, payload(1)))["results"][0]["error"]["code"] == code

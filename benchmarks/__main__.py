@@ -1,0 +1,121 @@
+"""This service against its peers and against itself, on one mongod. Prints the tables as markdown."""
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+from benchmarks import memorix, peers
+from benchmarks.load import Figures, Turns
+from memorix_data.settings import Settings
+from memorix_data.storage.embedded import embedded_mongodb
+
+SCRATCH = Path(__file__).parent.parent / ".scratch"
+WORK = {
+    "create": "Create, one a request",
+    "get": "Get by id",
+    "list": "Filtered list, 100 of 50,000",
+    "bulk": "Bulk, 500 a request (records)",
+}
+PEERS = {"Parse Server": peers.parse_server, "Eve": peers.eve, "Bare FastAPI + motor": peers.bare}
+
+
+def table(*rows: list[str]) -> None:
+    header, *body = rows
+    print(
+        "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body]),
+        end="\n\n",
+        flush=True,
+    )
+
+
+def ratios(figures: dict[str, Figures], *pairs: tuple[str, str]) -> None:
+    table(
+        ["Work", "Per second (p50 / p99 ms)", "Against", "Per second (p50 / p99 ms)", "Ratio"],
+        *(
+            [a, str(figures[a]), b, str(figures[b]), f"{figures[a].rate / figures[b].rate:.2f}×"]
+            for a, b in pairs
+        ),
+    )
+
+
+def against_peers(mongo_url: str, turns: Turns) -> None:
+    with ExitStack() as running:
+        loads = {"Memorix": memorix.loads(running.enter_context(memorix.service(mongo_url, SCRATCH)))}
+        loads |= {name: running.enter_context(start(mongo_url, SCRATCH)) for name, start in PEERS.items()}
+        rows = []
+        for work, label in WORK.items():
+            print(label, file=sys.stderr)
+            figures = turns.compare({name: each[work] for name, each in loads.items()})
+            gains = (
+                f"{figures['Memorix'].rate / figures[name].rate:.1f}×" for name in ("Parse Server", "Eve")
+            )
+            rows.append([label, *map(str, figures.values()), *gains])
+    table(["Per second (p50 / p99 ms)", *loads, "Against Parse", "Against Eve"], *rows)
+
+
+def against_itself(mongo_url: str, turns: Turns) -> None:
+    with memorix.service(mongo_url, SCRATCH) as server:
+        org, wide = memorix.new_org(server, "plain"), memorix.new_org(server, "wide", object_types=200)
+        figures = turns.compare(
+            {
+                "Create": org.create(),
+                "Update 8 hot ids": org.update_hot(),
+                "Create, 200 object types": wide.create(),
+            }
+        )
+        batched, landed = memorix.new_org(server, "batched"), memorix.new_org(server, "landed")
+        figures |= turns.compare(
+            {"Bulk": batched.bulk(), "Land": landed.land(), "Land unchanged": landed.land_again()}
+        )
+    pairs = [("Update 8 hot ids", "Create"), ("Create, 200 object types", "Create")]
+    ratios(figures, *pairs, ("Land", "Bulk"), ("Land unchanged", "Bulk"))
+
+
+def at_scale(mongo_url: str, turns: Turns) -> None:
+    with memorix.service(mongo_url, SCRATCH) as server:
+        orgs = {size: memorix.new_org(server, f"size-{size}").holding(size) for size in (100_000, 1_000_000)}
+        figures = turns.compare({f"Get, {size:,} stored": org.get() for size, org in orgs.items()})
+        figures |= turns.compare({f"Create, {size:,} stored": org.create() for size, org in orgs.items()})
+        memory = max(each.memory_info().rss for each in psutil.Process(server.pid).children(recursive=True))
+    ratios(figures, *((f"{work}, 1,000,000 stored", f"{work}, 100,000 stored") for work in ("Create", "Get")))
+    print(f"Having stored and served them all, the worker holds {memory / 1e6:.0f} MB.\n")
+
+
+PARTS: dict[str, Callable[[str, Turns], None]] = {
+    "peers": against_peers,
+    "itself": against_itself,
+    "scale": at_scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
+    parser.add_argument("--runs", type=int, default=3, help="turns for each server and kind of work")
+    parser.add_argument("--seconds", type=float, default=8, help="length of a turn")
+    options = parser.parse_args()
+    parts = options.only or list(PARTS)
+    for tool in ["wrk", *(["node", "npm"] if "peers" in parts else [])]:
+        if not shutil.which(tool):
+            sys.exit(f"The benchmark needs {tool} on the PATH.")
+    SCRATCH.mkdir(exist_ok=True)
+    memory = psutil.virtual_memory().total / 2**30
+    machine = f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB"
+    print(f"{machine}, Python {platform.python_version()}\n")
+    for part in parts:
+        with (
+            tempfile.TemporaryDirectory(dir=SCRATCH) as data,
+            embedded_mongodb(Path(data), Settings().mongod) as url,
+        ):
+            PARTS[part](url, Turns(options.runs, options.seconds))
+
+
+main()

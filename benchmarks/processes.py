@@ -1,0 +1,45 @@
+"""Starting a server on loopback for as long as a benchmark needs it."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    pid: int
+
+
+@contextmanager
+def serving(command: Sequence[str | Path], variables: Mapping[str, str], log: Path) -> Iterator[Server]:
+    """Run `command`, in which `{port}` stands for a free port, until it accepts connections."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = [str(each).replace("{port}", str(port)) for each in command]
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            arguments, env=os.environ | dict(variables), stdout=output, stderr=output, cwd=log.parent
+        ) as process,
+    ):
+        try:
+            deadline = time.monotonic() + 120
+            while not _accepts(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    sys.exit(f"{arguments[0]} did not start; see {log}.")
+                time.sleep(0.2)
+            yield Server(f"http://127.0.0.1:{port}", process.pid)
+        finally:
+            process.terminate()
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", port)) == 0
