@@ -15,6 +15,7 @@ from faults.scenarios import Kill, Scenario
 from faults.stored import from_api, from_collections
 
 _WARM_UP = 1000
+_RECOVERY_SECONDS = 50  # short of the minute after which MongoDB itself frees a dead transaction's locks
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,5 +77,5 @@ def _recover(kill: Kill, tally: Tally) -> float:
     before = time.monotonic()
     with kill():
         killed = time.monotonic()
-        until("the service to recover", lambda: min(tally.served) > killed)
+        until("the service to recover", lambda: min(tally.served) > killed, _RECOVERY_SECONDS)
         return time.monotonic() - before

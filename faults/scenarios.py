@@ -161,7 +161,9 @@ def _spread(router: Node) -> None:
             middle = {"_id": keys[len(keys) // 2]}
             home = client.config.databases.distinct("primary", {"_id": database})
             client.admin.command("split", namespace, middle=middle)
-            client.admin.command("moveChunk", namespace, find=middle, to="b" if home == ["a"] else "a")
+            away = "b" if home == ["a"] else "a"
+            move = partial(router.command, "moveChunk", namespace, find=middle, to=away)
+            until("a chunk to move", move)  # a move gives up when transactions keep it from its lock
 
 
 def _unspread(router: Node) -> list[str]:

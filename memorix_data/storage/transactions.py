@@ -53,6 +53,12 @@ async def transact(client: Client, work: Callable[[Session], Awaitable[T]]) -> T
         pause = min(pause * 2, 0.03 if contended else 0.25)
 
 
+async def transact_patiently(client: Client, work: Callable[[Session], Awaitable[T]]) -> T:
+    """For a request that waits on the transaction itself: it does not also wait for the abort to time out."""
+    async with driver.patiently():
+        return await asyncio.shield(transact(client, work))
+
+
 async def _attempt(client: Client, work: Callable[[Session], Awaitable[T]], deadline: float) -> T:
     async with driver.transaction(client, _SNAPSHOT) as session:
         result = await work(session)
@@ -85,17 +91,21 @@ class DatabaseRefusal(Exception):
 
 
 async def abort_abandoned(client: Client) -> None:
-    """Abort the transactions that killed workers left open.
+    """Abort the transactions that a killed worker or mongos left open.
 
     MongoDB would keep their locks for a minute. Aborting is always safe: a live owner starts again.
     """
-    idle = {
+    # Only the shards know of a dead mongos's transactions, and they hold them as an internal user's.
+    sharded = (await driver.describe(client)).sharded
+    abandoned = {
         "appName": driver.APPLICATION,
+        "active": False,
         "transaction.timeInactiveMicros": {"$gt": _ABANDONED_SECONDS * 10**6},
+        "transaction.timePreparedMicros": {"$exists": False},  # their coordinator settles these
     }
     pipeline: list[driver.Filter] = [
-        {"$currentOp": {"idleSessions": True, "localOps": True}},
-        {"$match": idle | {"active": False, "transaction.commitStartTime": {"$exists": False}}},
+        {"$currentOp": {"idleSessions": True, "allUsers": sharded}},
+        {"$match": abandoned},
         {"$project": {"id": "$lsid.id"}},
     ]
     with suppress(OperationFailure), driver.translated():

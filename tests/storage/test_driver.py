@@ -1,10 +1,13 @@
 import threading
 
+import pytest
+from pymongo import MongoClient
 from pymongo.client_session import ClientSession
+from pymongo.errors import OperationFailure
 from pymongo.read_concern import ReadConcern
 
-from memorix_data.storage import driver
-from memorix_data.storage.layout import Tenant
+from memorix_data.storage import driver, transactions
+from memorix_data.storage.layout import Tenant, database_names
 
 
 async def test_a_transaction_is_aborted_off_the_event_loop(runtime, org, monkeypatch):
@@ -21,3 +24,16 @@ async def test_a_transaction_is_aborted_off_the_event_loop(runtime, org, monkeyp
         await fences.delete_one({}, session=session)
     assert await fences.count_documents({}) == 1
     assert threads and threading.current_thread() not in threads
+
+
+async def test_an_abandoned_transaction_is_aborted(runtime, mongo_url, org, monkeypatch):
+    monkeypatch.setattr(driver, "APPLICATION", org)
+    monkeypatch.setattr(transactions, "_ABANDONED_SECONDS", 0)
+    with MongoClient(mongo_url, appname=org) as dead, dead.start_session() as session:
+        fences = dead[database_names(org)[0]].fences
+        fences.insert_one({"_id": 0})
+        session.start_transaction()
+        fences.delete_one({}, session=session)
+        await transactions.abort_abandoned(runtime.client)
+        with pytest.raises(OperationFailure, match="aborted"):
+            session.commit_transaction()
