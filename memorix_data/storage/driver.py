@@ -3,9 +3,9 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
 # queries or waiting change feeds hold up every other request.
@@ -27,6 +27,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
 from memorix_data.storage.codec import decode, decode_all
+from memorix_data.storage.turns import Turns
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
 Database: TypeAlias = AsyncIOMotorDatabase[Any]
@@ -42,6 +43,8 @@ READ_SECONDS = 10
 PATIENCE_SECONDS = 13
 """A caller hears of an unreachable database after this long at most."""
 
+_TURNS = Turns()
+_PING_SECONDS = 3
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
 _RAW_BATCH_ROWS = 4096
@@ -142,7 +145,8 @@ async def check_writable(client: Client) -> None:
 async def server_aggregate(client: Client, pipeline: Sequence[Filter]) -> list[JsonObject]:
     """The result of a pipeline that reads the server's own state."""
     admin = client.get_database("admin", read_concern=ReadConcern("local"))
-    return await _drain(admin.aggregate(pipeline), None)
+    async with patiently():
+        return await _drain(admin.aggregate(pipeline))
 
 
 def watch(client: Client, pipeline: Sequence[Filter], **options: Any) -> ChangeStream:
@@ -187,16 +191,37 @@ async def patiently() -> AsyncIterator[None]:
             yield
 
 
+def turn(
+    collection: Collection, line: Literal["keys", "queries", "feeds"]
+) -> AbstractAsyncContextManager[None]:
+    """One of an org's few places for reads. Each kind has its own line, so scans do not hold up the rest."""
+
+    async def diagnose() -> MemorixError:
+        try:
+            await asyncio.wait_for(collection.database.command("ping"), _PING_SECONDS)
+        except (PyMongoError, TimeoutError):
+            return unavailable()
+        return MemorixError(Code.BUSY, "This org has too many reads under way.")
+
+    return _TURNS.turn((collection.database.name.rpartition("-")[0], line), diagnose)
+
+
 async def find(collection: Collection, where: Filter, **options: Any) -> list[JsonObject]:
     """Every match, decoded. The caller bounds their number. In a session, errors stay the driver's."""
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
-    return await _drain(cursor, options.get("session"))
+    if options.get("session") is not None:  # a transaction needs the error labels to know what it may retry
+        return await _drain(cursor)
+    async with turn(collection, "keys"), patiently():
+        return await _drain(cursor)
 
 
 async def aggregate(collection: Collection, pipeline: Sequence[Filter], **options: Any) -> list[JsonObject]:
     """The pipeline's whole result, decoded. The caller bounds its size."""
     cursor = collection.aggregate(pipeline, batchSize=_WHOLE_BATCH, maxTimeMS=READ_SECONDS * 1000, **options)
-    return await _drain(cursor, options.get("session"))
+    if options.get("session") is not None:
+        return await _drain(cursor)
+    async with turn(collection, "queries"), patiently():
+        return await _drain(cursor)
 
 
 async def batches(
@@ -207,7 +232,7 @@ async def batches(
     try:
         while cursor.alive:
             batch, size = [], 0
-            async with patiently():
+            async with turn(collection, "queries"), patiently():
                 async for document in cursor:
                     batch.append(document)
                     size += len(document.raw)
@@ -237,11 +262,8 @@ async def raw_batches(collection: Collection, session: Session) -> AsyncGenerato
         raise
 
 
-async def _drain(cursor: Any, session: Session | None) -> list[JsonObject]:
-    if session is not None:  # a transaction needs the driver's error labels to know what it may retry
-        return [decode(document) for document in await cursor.to_list(None)]
-    async with patiently():
-        return [decode(document) for document in await cursor.to_list(None)]
+async def _drain(cursor: Any) -> list[JsonObject]:
+    return [decode(document) for document in await cursor.to_list(None)]
 
 
 @dataclass(slots=True)
@@ -258,7 +280,7 @@ async def find_within(collection: Collection, where: Filter, budget: int, **opti
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:
         return await _fill(cursor, budget)
-    async with patiently():
+    async with turn(collection, "keys"), patiently():
         return await _fill(cursor, budget)
 
 

@@ -1,14 +1,18 @@
 """Bounding the reads that one org has under way, so that its slow ones leave the driver some threads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from memorix_data.errors import Code, MemorixError
 
 AT_ONCE = 8
 WAIT_SECONDS = 5
+
+Diagnosis: TypeAlias = Callable[[], Coroutine[Any, Any, MemorixError]]
+"""Finds out why a line does not move."""
 
 
 @dataclass(slots=True)
@@ -17,6 +21,7 @@ class _Line:
     members: int = 0
     outage: MemorixError | None = None
     """The last one that a member met."""
+    diagnosis: asyncio.Task[MemorixError] | None = None
 
 
 class Turns:
@@ -24,12 +29,12 @@ class Turns:
         self._lines: dict[Hashable, _Line] = {}
 
     @asynccontextmanager
-    async def turn(self, name: Hashable, refusal: Callable[[], MemorixError]) -> AsyncIterator[None]:
-        """Wait for a place in the line `name`, in order of arrival. Too long a wait raises `refusal`."""
+    async def turn(self, name: Hashable, diagnose: Diagnosis) -> AsyncIterator[None]:
+        """Wait, in order, for a place in the line `name`. Raises its diagnosis if that takes long."""
         line = self._lines.get(name) or self._lines.setdefault(name, _Line())
         line.members += 1
         try:
-            await _enter(line, refusal)
+            await _enter(line, diagnose)
             try:
                 yield
             except MemorixError as error:
@@ -44,7 +49,7 @@ class Turns:
                 del self._lines[name]
 
 
-async def _enter(line: _Line, refusal: Callable[[], MemorixError]) -> None:
+async def _enter(line: _Line, diagnose: Diagnosis) -> None:
     if not line.places.locked():
         await line.places.acquire()
         return
@@ -53,7 +58,10 @@ async def _enter(line: _Line, refusal: Callable[[], MemorixError]) -> None:
         async with asyncio.timeout(WAIT_SECONDS):
             await line.places.acquire()
     except TimeoutError:
-        raise refusal() from None
+        if line.diagnosis is None or line.diagnosis.done():
+            line.diagnosis = asyncio.create_task(diagnose())
+        cause = await asyncio.shield(line.diagnosis)
+        raise MemorixError(cause.code, cause.message) from None
     if line.outage and line.outage is not known:  # it would only wait as long again for the same answer
         line.places.release()
         raise MemorixError(line.outage.code, line.outage.message)
