@@ -67,7 +67,7 @@ async def current_token(tenant: Tenant, session: Session | None = None) -> str:
 async def erect(tenant: Tenant) -> None:
     """Give a new org its fences."""
     fresh = {"$setOnInsert": {"format": STORAGE_FORMAT, "catalog": "", "written": 0}}
-    with driver.translated():
+    async with driver.patiently():
         await tenant.fences.bulk_write([UpdateOne({"_id": n}, fresh, upsert=True) for n in range(FENCES)])
 
 

@@ -16,7 +16,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver, fences
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import OPERATIONAL, Tenant, database_name, database_names
-from memorix_data.storage.transactions import transact
+from memorix_data.storage.transactions import transact_patiently
 
 Purpose = Literal["importing", "removing"]
 LEASE_MICROSECONDS = 15_000_000
@@ -44,7 +44,7 @@ class Hold:
             opened = {"$set": {"catalog": uuid.uuid4().hex}, "$max": {"written": written}}
             await self.tenant.fences.update_many({}, opened, session=session)
 
-        await transact(self.tenant.client, work)
+        await transact_patiently(self.tenant.client, work)
 
     async def clear(self) -> None:
         """Drop everything but the fences."""
@@ -55,14 +55,14 @@ class Hold:
                 names = await database.list_collection_names()
             for name in names:
                 if (category, name) != (OPERATIONAL, self.tenant.fences.name):
-                    await transact(client, self.renew)
+                    await transact_patiently(client, self.renew)
                     async with driver.patiently():
                         await database.drop_collection(name)
 
     async def remove(self) -> None:
         """Drop the org. Its fences go last, so a removal that is cut short still shows as one."""
         await self.clear()
-        await transact(self.tenant.client, self.renew)
+        await transact_patiently(self.tenant.client, self.renew)
         for name in database_names(self.tenant.org):
             async with driver.patiently():
                 await self.tenant.client.drop_database(name)
@@ -91,10 +91,14 @@ async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> Hold:
         await tenant.fences.update_many({}, {"$set": {"catalog": ""}}, session=session)
         return True
 
-    await fences.erect(tenant)
-    while not await (transact(tenant.client, work) if only_empty else fences.between_flushes(tenant, work)):
-        await fences.erect(tenant)  # a removal has just ended
-    return hold
+    while True:
+        await fences.erect(tenant)  # again, if a removal has just dropped them
+        if only_empty:
+            taken = await transact_patiently(tenant.client, work)
+        else:
+            taken = await fences.between_flushes(tenant, work)
+        if taken:
+            return hold
 
 
 async def state_of(tenant: Tenant) -> str:

@@ -26,7 +26,7 @@ from memorix_data.storage.driver import Client, Collection, Session
 from memorix_data.storage.holds import Hold
 from memorix_data.storage.layout import OPERATIONAL, Tenant
 from memorix_data.storage.routes import load_routes
-from memorix_data.storage.transactions import DatabaseRefusal, transact
+from memorix_data.storage.transactions import DatabaseRefusal, transact_patiently
 from memorix_data.storage.writes import Writes
 
 _DATABASE = re.compile(rf"([a-z0-9][a-z0-9~_-]{{0,42}})-memorix-(?:{'|'.join((*CATEGORIES, OPERATIONAL))})")
@@ -160,7 +160,7 @@ async def load(hold: Hold, documents: Iterable[tuple[Collection, JsonObject]]) -
     try:
         for collection, document in documents:
             writes.insert(collection, encode(document))
-        await transact(hold.tenant.client, work)
+        await transact_patiently(hold.tenant.client, work)
     except (BSONError, OverflowError, DatabaseRefusal):
         return False
     return True

@@ -20,7 +20,7 @@ from memorix_data.storage import driver, fences
 from memorix_data.storage.driver import Collection, Filter, Session
 from memorix_data.storage.layout import NUL, Tenant, directory_key, under
 from memorix_data.storage.routes import route_key
-from memorix_data.storage.transactions import transact
+from memorix_data.storage.transactions import transact_patiently
 
 STEP = 500
 _DESCENDING = [("_id", -1)]
@@ -49,7 +49,7 @@ class Prune:
             doomed = [each["_id"] for each in step if floors.is_below(each)]
             count += len(doomed)
             if doomed and not self.dry:
-                await transact(self.tenant.client, partial(self._drop_revisions, revisions, doomed))
+                await transact_patiently(self.tenant.client, partial(self._drop_revisions, revisions, doomed))
         return count
 
     async def _drop_revisions(self, revisions: Collection, keys: list[str], session: Session) -> None:
