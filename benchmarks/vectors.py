@@ -1,8 +1,8 @@
 """A warm top 20 by the service, against NumPy's bare product and selection over the same vectors.
 
 Run it as `python -m benchmarks.vectors`. It stores seeded random vectors through the write path, calls the
-service in this process and encodes each reply. The cases take turns, each figure is a median, and every answer
-is checked against NumPy's.
+service in this process and encodes each reply. The cases take turns, each figure is a median, and every
+answer is checked against NumPy's.
 """
 
 import argparse

@@ -3,6 +3,6 @@
 from memorix_data.services.search.listings import Listings
 from memorix_data.services.search.reading import Reading
 from memorix_data.services.search.requests import EdgeListing, Listing, Paging
-from memorix_data.services.search.service import Scorer, Search
+from memorix_data.services.search.service import Ranked, Scorer, Search
 
-__all__ = ["EdgeListing", "Listing", "Listings", "Paging", "Reading", "Scorer", "Search"]
+__all__ = ["EdgeListing", "Listing", "Listings", "Paging", "Ranked", "Reading", "Scorer", "Search"]

@@ -22,7 +22,7 @@ from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.search.comparison import compare
 from memorix_data.services.search.expansion import Expander
 from memorix_data.services.search.groups import groups_of
-from memorix_data.services.search.pages import PAGE_BYTES, Page
+from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page
 from memorix_data.services.search.reading import Reading
 from memorix_data.storage import fences
 from memorix_data.storage.driver import Client
@@ -32,10 +32,17 @@ from memorix_data.storage.queries.read import Read
 from memorix_data.storage.routes import pruned_before
 
 
+@dataclass(frozen=True, slots=True)
+class Ranked:
+    scores: Mapping[Address, float]
+    hits: Mapping[Address, Hit]
+    """The records that were read whole on the way, which a page need not read again."""
+
+
 class Scorer(Protocol):
     """Runs a plan's vector clause. `reading.candidates(plan.sources)` gives the filtered records."""
 
-    async def rank(self, reading: Reading, plan: Plan) -> Mapping[Address, float]:
+    async def rank(self, reading: Reading, plan: Plan) -> Ranked:
         """The scores of the best `k` records, of those that pass the filter and reach `minScore`."""
 
     async def score(
@@ -156,12 +163,16 @@ class Search:
         return reply, resume_at
 
     async def _ranked(self, reading: Reading, plan: Plan, after: Position | None, budget: int) -> Page:
-        scores = await self.scorer.rank(reading, plan)
+        best = await self.scorer.rank(reading, plan)
+        scores = best.scores
         ranked = sorted((-score, address) for address, score in scores.items())
         addresses = [
             at for score, at in ranked if after is None or (score, at) > (-after.values[0], after.address)
         ]
-        found = await reading.chosen(plan.sources, addresses, budget)
+        if best.hits.keys() >= set(addresses):
+            found = Page(len(addresses), hits=[best.hits[at] for at in addresses])
+        else:
+            found = await reading.chosen(plan.sources, addresses, budget)
         page = Page(min(plan.limit, len(found.hits)), (True,), budget)
         scored = [(hit, scores[hit.address]) for hit in (*found.hits, found.following) if hit]
         page.add(hit._replace(record=hit.record | {"score": score}, values=(score,)) for hit, score in scored)

@@ -20,6 +20,7 @@ from memorix_data.grammar.predicates import EVERYTHING, invalid
 from memorix_data.planning.plan import Source
 from memorix_data.rules.vectors import FLOAT
 from memorix_data.services.search import Reading
+from memorix_data.services.search.pages import PAGE_BYTES, Hit
 from memorix_data.services.vectors.keywords import Keywords
 from memorix_data.services.vectors.matrices import Estimate, directions
 from memorix_data.storage.layout import split_row_key
@@ -27,9 +28,9 @@ from memorix_data.storage.vectors import Shelf
 
 _DIGITS = 12
 """Rounding lets a vector score exactly 1 against itself."""
-_SPARE = 4
-_FIRST_FILTERED = 128
-_WIDEST = 4096
+_SPARE = 2
+_FIRST_WIDTH = 128
+_WIDEST = 3000
 """Past this many leaders, it is quicker to have the filter list its records."""
 _STEP_NUMBERS = 2**19
 _PRESENT_FIELDS = ("vector",)
@@ -43,6 +44,7 @@ class Best:
     k: int
     least: float
     ranks: list[tuple[float, Address]] = field(default_factory=list)
+    hits: dict[Address, Hit] = field(default_factory=dict)
 
     def add(self, scores: Mapping[Address, float]) -> None:
         new = [(-score, address) for address, score in scores.items() if score >= self.least]
@@ -63,7 +65,8 @@ class Best:
 class Candidate:
     """A record that passes the filter."""
 
-    revision: int
+    revision: int = 0
+    """Matters only in the past."""
     keyword_score: float = 0.0
 
 
@@ -78,21 +81,40 @@ class Ranking:
     estimate: Estimate | None = None
     """Without one, the vector of every candidate is read."""
 
-    async def offer(self, best: Best) -> None:
-        """Add every record that belongs among the best."""
+    async def offer(self, best: Best, *, whole: bool) -> None:
+        """Add every record that belongs among the best. `whole` says that the reply will show them all."""
         seen: set[Address] = set()
-        by_cosine_alone = self.keywords is None and self.source.record_ids is None
-        if self.estimate and by_cosine_alone and await self._from_the_top(self.estimate, best, seen):
-            return
+        if self.estimate and self.keywords is None and self.source.record_ids is None:
+            if whole and self._is_unfiltered and await self._at_once(self.estimate, best, seen):
+                return
+            if await self._from_the_top(self.estimate, best, seen):
+                return
         async with aclosing(self._candidates(self.source)) as batches:
             async for batch in batches:
                 await self._settle({at: each for at, each in batch.items() if at not in seen}, best)
 
+    @property
+    def _is_unfiltered(self) -> bool:
+        return self.source.where == EVERYTHING and not self.source.filters_in_process
+
+    async def _at_once(self, estimate: Estimate, best: Best, seen: set[Address]) -> bool:
+        """The usual case in one round trip, which reads the leaders' records and vectors side by side."""
+        leaders, others = estimate.leaders(best.k + _SPARE)
+        hopeful = {address: Candidate() for address, bound in leaders.items() if best.admits(bound)}
+        scores, page = await asyncio.gather(
+            self._exact(hopeful), self.reading.chosen([self.source], list(hopeful), PAGE_BYTES)
+        )
+        if page.following:
+            return False
+        estimate.forget(hopeful.keys() - scores.keys())
+        best.hits = {hit.address: hit for hit in page.hits}
+        best.add({address: score for address, score in scores.items() if address in best.hits})
+        seen.update(hopeful)
+        return others is None or not best.admits(others)
+
     async def _from_the_top(self, estimate: Estimate, best: Best, seen: set[Address]) -> bool:
         """Try ever more of the leaders. False if too few of them pass for that to be the quick way."""
-        unfiltered = self.source.where == EVERYTHING and not self.source.filters_in_process
-        width = best.k + _SPARE if unfiltered else max(2 * best.k, _FIRST_FILTERED)
-        passed = 0
+        width, passed = max(2 * best.k, _FIRST_WIDTH), 0
         while True:
             leaders, others = estimate.leaders(width)
             new = {at for at, bound in leaders.items() if at not in seen and best.admits(bound, at)}
@@ -100,16 +122,14 @@ class Ranking:
             candidates = await self._among(new)
             passed += len(candidates)
             await self._settle(candidates, best)
-            if unfiltered and (absent := new - candidates.keys()):
+            if self._is_unfiltered and (absent := new - candidates.keys()):
                 estimate.forget(absent - (await self.shelf.at(absent, ["_id"])).keys())
             if others is None or not best.admits(others):
                 return True
-            if width >= _WIDEST:
+            likely_enough = 3 * width * best.k // (2 * max(passed, 1))
+            if width >= _WIDEST or (likely_enough > _WIDEST and not self._is_unfiltered):
                 return False
-            wanted = 2 * width * best.k // max(passed, 1)
-            if wanted > _WIDEST and not unfiltered:
-                return False
-            width = min(max(wanted, 4 * width), _WIDEST)
+            width = min(max(likely_enough, 2 * width), _WIDEST)
 
     async def scores(self, addresses: Collection[Address]) -> dict[Address, float]:
         """The scores of these records, where they have a vector."""

@@ -22,7 +22,7 @@ from memorix_data.rules.commands import Command
 from memorix_data.rules.vectors import FLOAT, LONGEST_TEXT, VectorsRequest, packed, plan_vector, wrong_length
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.batches import STEP, Report, plan_each
-from memorix_data.services.search import Reading
+from memorix_data.services.search import Ranked, Reading
 from memorix_data.services.vectors.keywords import EVERY_TEXT, Keywords, words_of
 from memorix_data.services.vectors.matrices import Matrices, directions
 from memorix_data.services.vectors.models import INSTALL, Models, unavailable
@@ -81,9 +81,10 @@ class Vectors:
             report.add(await self._writer.submit(scope, step, admitted=report.begun))
         return report.to_json()
 
-    async def rank(self, reading: Reading, plan: Plan) -> Mapping[Address, float]:
+    async def rank(self, reading: Reading, plan: Plan) -> Ranked:
         target = await self._target(reading, plan)
         best = Best(target.clause.k or plan.limit, target.clause.min_score)
+        one_page = best.k <= plan.limit and len(plan.sources) == 1
         rankings = [target.ranking(reading, source) for source in plan.sources]
         heads = [await ranking.shelf.head() for ranking in rankings]
         if not any(head.dimensions for head in heads):
@@ -99,8 +100,8 @@ class Vectors:
                 with _off_the_clock(reading):
                     estimate = await self.matrices.estimate(ranking.shelf, head, token, target.direction)
                 ranking = replace(ranking, estimate=estimate)
-            await ranking.offer(best)
-        return best.scores
+            await ranking.offer(best, whole=one_page)
+        return Ranked(best.scores, best.hits)
 
     async def score(
         self, reading: Reading, plan: Plan, addresses: Sequence[Address]

@@ -65,18 +65,19 @@ async def test_filtered_results_equal_brute_force(module_api, runtime, live, mon
     loop = asyncio.get_running_loop()
     axis = st.lists(st.integers(-3, 3), min_size=DIMENSIONS, max_size=DIMENSIONS).filter(any)
 
-    @settings(max_examples=30)
+    @settings(max_examples=45)
     @given(
         st.sampled_from(["Any", *OWNERS]),
         axis | st.sampled_from([live[100].tolist(), [-1, 0, 0, 0, 0, 0]]),
         st.sampled_from([SIZE, SIZE, 600, 90, 5]),
         st.sampled_from([0, 0, 0.5, 1]),
         st.sampled_from([1, 7, 40, 1000]),
+        st.sampled_from([1, 1, 3]),
     )
-    def check(find, near, below, least, k):
+    def check(find, near, below, least, k, parts):
         vector = {"near": near, "model": "m", "k": k, "minScore": least}
         where = {"n": {"$lt": below}} if below < SIZE else None
-        asking = pages_of(module_api, find, vector=vector, where=where, limit=k // 2 + 1, select=["n"])
+        asking = pages_of(module_api, find, vector=vector, where=where, limit=-(-k // parts), select=["n"])
         pages = asyncio.run_coroutine_threadsafe(asking, loop).result()
         found = scored([each for page in pages for each in page["records"]])
         assert found == brute_force(live, find, np.array(near), below, least, k)
@@ -97,6 +98,13 @@ async def test_an_unfiltered_query_reads_little_more_than_k_rows(module_api, liv
     monkeypatch.setattr(Read, "batches", counted)
     assert len(await nearest(module_api, [0.3, 1.1, -0.7, 0.2, 0.9, -0.4], k=5)) == 5
     assert 5 <= len(delivered) < 50
+
+
+async def test_leaders_too_large_to_read_at_once_give_the_same_answer(module_api, live, monkeypatch):
+    monkeypatch.setattr(ranking, "PAGE_BYTES", 2000)
+    near = [3, 1, 0, -2, 1, 1]
+    reply = await ask(module_api, vector={"near": near, "k": 20})
+    assert scored(reply["records"]) == brute_force(live, "things", np.array(near), SIZE, 0, 20)
 
 
 async def test_related_records_are_scored_and_the_trace_and_total_describe_the_filter(api):
