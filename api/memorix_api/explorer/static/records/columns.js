@@ -3,9 +3,13 @@
 import { asText, fingerprint, kindOf, pathTo, valueAt } from "../json.js";
 import { chosenPaths, conditionsOf } from "./query.js";
 
-const SHOWN = 5;
+/** In characters: what the default columns may take together, and what one can. */
+const ROOM = 80;
+const WIDEST = 26;
+const GUTTER = 4;
 const MOST_OFFERED = 60;
 const PROSE = 70;
+const LEAST_WORTH = 0.1;
 const KINDS = { date: "string", datetime: "string", recordId: "string" };
 
 export const TITLE = { path: "concept.title", at: "concept.title", label: "Title", kind: "string" };
@@ -36,15 +40,22 @@ export function offeredColumns(declared, records) {
       : seen === undefined
         ? KINDS[field.valueType]
         : kindOf(seen);
-    return { ...column, kind, worth: worthOf(values, records, field.isDeclared) };
+    const longest = Math.max(column.label.length / 2, ...values.map((value) => asText(value)?.length ?? 0));
+    return {
+      ...column,
+      kind,
+      width: Math.min(WIDEST, longest) + GUTTER,
+      worth: worthOf(values, records, field.isDeclared),
+    };
   });
 }
 
-/** The reader's own choice; else the worthiest few, with whatever is filtered or sorted by. */
+/** The reader's own choice; else the worthiest that fit, with whatever is filtered or sorted by. */
 export function columnsOf(offered, place) {
-  const ranked = offered.filter((each) => each.worth > 0).sort((a, b) => b.worth - a.worth);
+  const ranked = offered.filter((each) => each.worth > LEAST_WORTH).sort((a, b) => b.worth - a.worth);
   const inUse = [...conditionsOf(place).map(([path]) => path), place.sort];
-  const best = ranked.slice(0, SHOWN);
+  let room = ROOM;
+  const best = ranked.filter((each) => each.width <= room && (room -= each.width) >= 0);
   const paths =
     chosenPaths(place) ??
     offered.filter((each) => best.includes(each) || inUse.includes(each.path)).map((each) => each.path);

@@ -23,22 +23,22 @@ export async function relatedTo(context, subject, records) {
     : h("p.muted", "No relationship or reference leads to or from this subject.");
 }
 
-async function section({ api, catalog }, { title, load }) {
+async function section({ api, catalog, place }, { title, load }) {
   const list = h("ul.neighbours");
   const more = await paged(list, async (cursor) => {
     const { neighbours, nextCursor } = await load(cursor);
     const titles = await titlesOf(api, catalog, neighbours);
-    return { nodes: neighbours.map((each) => neighbour(each, titles)), nextCursor };
+    return { nodes: neighbours.map((each) => neighbour(each, titles, place.type)), nextCursor };
   }).catch(failure);
   return (list.children.length > 0 || more) && [h("h3", title), list, more];
 }
 
-function neighbour({ objectType, recordId, concept, data, link }, titles) {
+function neighbour({ objectType, recordId, concept, data, link }, titles, ownType) {
   const target = objectType ? subjectHref({ objectType, recordId }) : href({ page: "lookup", id: recordId });
   return h(
     "li",
     h("a", { href: link ?? target }, concept?.title ?? titles.get(target) ?? recordId),
-    h("span.muted", objectType),
+    objectType !== ownType && h("span.muted", objectType),
     data && brief(data),
   );
 }

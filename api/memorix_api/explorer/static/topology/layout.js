@@ -5,7 +5,7 @@
 
 const COLUMN_GAP = 38;
 const ROW_GAP = 14;
-const ISLAND_GAP = 28;
+const ISLAND_GAP = 36;
 const SWEEPS = 8;
 const MOST_ROOTS = 100;
 const BACKWARD_COST = { relationship: 40, reference: 10 };
