@@ -1,5 +1,6 @@
 """The checks that a content type puts on a write. `writing.py` runs them, in the order given here."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from memorix_data.errors import Code, Issue, MemorixError, RevisionConflict, pointer
@@ -9,6 +10,7 @@ from memorix_data.format.paths import field_at
 from memorix_data.format.profiles import Profile
 from memorix_data.format.values import MISSING, Json, JsonObject, is_number, same
 from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.claims import canonical
 from memorix_data.rules.commands import Slot
 from memorix_data.rules.requests import Options
 from memorix_data.rules.visibility import shown, writer_of
@@ -76,7 +78,7 @@ def check_content(content_type: ContentType, variant: str, record: JsonObject) -
     for declared in content_type.fields:
         if declared.enum is not None:
             value = field_at(record, declared.path)
-            if type(value) is not str or value not in declared.enum:
+            if value is not MISSING and (type(value) is not str or value not in declared.enum):
                 issues += enum_issues(value, declared.enum, pointer(*declared.path))
     if issues:
         raise MemorixError.of(Code.WRITE_ENUM_INVALID, issues[:_MOST_ISSUES])
@@ -89,14 +91,17 @@ def enum_issues(value: Json, allowed: tuple[Json, ...], at: str) -> list[Issue]:
     places = (
         ((f"{at}/{n}", each) for n, each in enumerate(value)) if isinstance(value, list) else [(at, value)]
     )
+    listed = set(map(_enum_key, allowed))
     issues = []
     for place, each in places:
-        listed = any(
-            same(each, one) or (is_number(each) and is_number(one) and each == one) for one in allowed
-        )
-        if not listed and each is not None and each is not MISSING:
+        if each is not None and _enum_key(each) not in listed:
             message = f"{each!r:.100} is not one of {', '.join(map(repr, allowed)):.500}"
             issues.append(Issue(place, Code.WRITE_ENUM_INVALID.name, message))
             if len(issues) == _MOST_ISSUES:
                 break
     return issues
+
+
+def _enum_key(value: Json) -> Hashable:
+    """`1` and `1.0` are one value, and `true` is another."""
+    return value if isinstance(value, str) or is_number(value) else (canonical(value),)
