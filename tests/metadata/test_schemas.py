@@ -126,6 +126,20 @@ def test_the_draft_comes_from_the_schema_and_format_is_an_annotation():
     assert checked(pair | {"$schema": DRAFT_7}, {"a": [1]})[0].path == "/data/a/0"
 
 
+@pytest.mark.parametrize(
+    ("uri", "keyword"),
+    [
+        ("https://json-schema.org/draft-07/schema#", "items"),
+        ("https://json-schema.org/draft-04/schema", "items"),
+        ("http://json-schema.org/draft/2020-12/schema", "prefixItems"),
+        ("http://json-schema.org/schema#", "prefixItems"),
+    ],
+)
+def test_a_draft_is_known_by_its_common_spellings(uri, keyword):
+    schema = {"$schema": uri, "properties": {"a": {keyword: [{"type": "string"}]}}}
+    assert [issue.path for issue in checked(schema, {"a": [1, 2]})] == ["/data/a/0"]
+
+
 def test_a_pattern_that_would_backtrack_refuses_a_record():
     [issue] = checked({"properties": {"a/b": {"pattern": r"^(\w+ ?)+$"}}}, {"a/b": "a" * 40 + "!"})
     assert (issue.path, issue.code) == ("/data/a~1b", "CONTENT_INVALID")

@@ -30,6 +30,9 @@ _MOST_ERROR_BYTES = 16 * MIB
 """The validator builds every error before it gives the first, each with a copy of the value at fault."""
 _PATTERN_SIZES = (16 * 1024, 128 * 1024, 2 * MIB)
 """Compiled, in bytes. A pattern is charged for the first that it fits in."""
+_DRAFTS = {uri.partition("://")[2]: uri for uri in REGISTRY if uri.endswith("/schema")}
+_DRAFTS["json-schema.org/schema"] = _DRAFTS["json-schema.org/draft/2020-12/schema"]
+"""People mix up http and https, and schema generators write the old name of the latest draft."""
 
 
 def schema_faults(schema: Json, allowance: Allowance | None = None) -> list[Issue]:
@@ -37,6 +40,7 @@ def schema_faults(schema: Json, allowance: Allowance | None = None) -> list[Issu
     allowance = allowance or Allowance()
     try:
         allowance.spend(200)
+        schema = _with_standard_draft(schema)
         dialect = _dialect(schema)
         jsonschema_rs.meta.validate(schema)
         graph = SchemaGraph(schema, dialect, allowance)
@@ -60,7 +64,7 @@ def compile_schema(schema: Json) -> SchemaCheck:
 
 @lru_cache(maxsize=64)  # an ensure rebuilds the org's catalog, in which most schemas are as they were
 def _compiled(text: bytes) -> SchemaCheck:
-    schema, allowance = orjson.loads(text), Allowance()
+    schema, allowance = _with_standard_draft(orjson.loads(text)), Allowance()
     graph = SchemaGraph(schema, _dialect(schema), allowance)
     found = positions(graph, allowance)
     rates = [each.rates for each in found]
@@ -131,6 +135,12 @@ def _issue(place: Iterable[str | int], message: str) -> Issue:
 def _shortened(message: str) -> str:
     half = LONGEST_MESSAGE // 2
     return message if len(message) <= LONGEST_MESSAGE else f"{message[: half - 1]}…{message[-half:]}"
+
+
+def _with_standard_draft(schema: Json) -> Json:
+    named = schema.get("$schema") if isinstance(schema, dict) else None
+    standard = _DRAFTS.get(named.partition("://")[2].rstrip("#")) if isinstance(named, str) else None
+    return schema | {"$schema": standard} if standard else schema
 
 
 def _dialect(schema: Json) -> Specification[Any]:
