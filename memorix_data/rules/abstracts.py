@@ -9,6 +9,7 @@ from memorix_data.format.values import Json, check_storable
 from memorix_data.metadata.catalog import Abstract, Member
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author, enum_issues
+from memorix_data.rules.deleting import Delete
 from memorix_data.rules.mutations import address_in, writable_route
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import AbstractPatchRequest
@@ -17,7 +18,7 @@ from memorix_data.rules.writing import UNSTORABLE
 
 def plan_write_through(
     visible: Visible, caller: str, name: str, request: AbstractPatchRequest
-) -> list[Patch]:
+) -> list[Patch | Delete]:
     """One patch for each content type that the properties reach."""
     abstract = visible.abstract(name)
     member = abstract.members.get(visible.object_type(request.object_type).id)
@@ -36,9 +37,8 @@ def plan_write_through(
         # One number cannot guard several rows: it guards the member's own, or the only one written.
         guarded = len(values) == 1 or content_type_id == member.content_type
         options = request if guarded else request.model_copy(update={"expected_revision": None})
-        patches.append(
-            Patch(route, address_in(route, request.record_id), Author(caller, options, "abstract"), changes)
-        )
+        author = Author(caller, options, "abstract")
+        patches.append(Patch(route, address_in(route, request.record_id), author, changes).or_delete())
     if request.expected_revision is not None and len(values) > 1 and member.content_type not in values:
         message = "these properties are in several records, which one revision cannot guard"
         raise MemorixError.at(Code.BAD_REQUEST, "/expectedRevision", message)

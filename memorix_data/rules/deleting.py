@@ -1,6 +1,6 @@
 """Deleting a record under its content type's policy."""
 
-import uuid
+import secrets
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.rules.checks import check_access, descriptor_of
 from memorix_data.rules.commands import Lane, Outcome, State, not_found
 from memorix_data.rules.effects import Erased
-from memorix_data.rules.writing import Change
+from memorix_data.rules.writing import Change, news_of
 
 LEDGER_FORMAT = "memorix-deletion/1"
 
@@ -31,36 +31,38 @@ class Delete(Change):
             raise not_found(self.address)
         check_access(self.content_type, self.address, slot, self.author, self.claim)
         policy = descriptor_of(self.content_type).deletion
+        observed_at = news_of(self.observed_at, slot)
         if slot.row and policy.mode == "logical" and not self.purge:
-            self._hide(state, slot.row)
+            self._hide(state, slot.row, observed_at)
         else:
             entry = None
             if policy.mode != "untracked":
                 entry = self._ledger_entry(state, slot.row if policy.keep_body and not self.purge else None)
-            valid_from = state.now if self.observed_at is None else self.observed_at
+            valid_from = state.now if observed_at is None else observed_at
             state.effects.append(Erased(self.content_type, self.address, entry, valid_from, self.purge))
             slot.row, slot.revision = None, slot.revision + 1
         return self.outcome("deleted", slot, mode=policy.mode, **({"purge": True} if self.purge else {}))
 
-    def _hide(self, state: State, row: JsonObject) -> None:
+    def _hide(self, state: State, row: JsonObject, observed_at: Instant | None) -> None:
         now = timestamp(state.now)
         marks = {"state": "deleted", "modifiedAt": now, "writtenAt": now, "deletion": self._deletion(state)}
         hidden = row | {"revision": row["revision"] + 1, "_system": row["_system"] | marks}
-        self.revise(state, hidden, len(orjson.dumps(hidden)), "delete", self.observed_at)
+        self.revise(state, hidden, len(orjson.dumps(hidden)), "delete", observed_at)
 
     def _deletion(self, state: State) -> JsonObject:
-        via = "patch" if self.author.ingress == "patch" else "content"
+        via = "patch" if self.author.ingress in ("patch", "abstract") else "content"
         notes = {"patchId": self.patch_id, "reason": self.author.options.reason}
         deletion = {"deletedAt": timestamp(state.now), "by": self.author.caller, "via": via}
         return deletion | {key: note for key, note in notes.items() if note}
 
     def _ledger_entry(self, state: State, body: JsonObject | None) -> JsonObject:
+        revision = state.slots[self.address].revision + 1
         entry = {
             "format": LEDGER_FORMAT,
-            # Ids that start with the time keep the ledger in order without another key.
-            "id": f"{state.now:014x}{uuid.uuid4().hex[-18:]}",
+            # Ids that start with the time and the revision keep the ledger in order without another key.
+            "id": f"{state.now:014x}{revision:010x}{secrets.token_hex(8)}",
             **self.address.to_json(),
-            "revision": state.slots[self.address].revision + 1,
+            "revision": revision,
             **self._deletion(state),
         }
         if self.purge:

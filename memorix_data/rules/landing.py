@@ -1,9 +1,10 @@
 """Commands that mappings drive: landing a payload, sweeping what a source lost, completing a record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import MISSING, Json, JsonObject, same
@@ -13,7 +14,7 @@ from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Outcome, Slot, State
 from memorix_data.rules.deleting import Delete
 from memorix_data.rules.drafts import draft_from, draft_of
-from memorix_data.rules.mutations import NO_OPTIONS, address_of, adopted_id, writable_route
+from memorix_data.rules.mutations import address_of, adopted_id, writable_route
 from memorix_data.rules.patching import edited, writable_path
 from memorix_data.rules.requests import LandRequest
 from memorix_data.rules.visibility import public
@@ -23,6 +24,9 @@ _TITLE = ("concept", "title")
 _PRIMARY = ("concept", "identifiers", "primary")
 _ORIGIN = ("_system", "_datasource", "origin")
 _RECORD_ID = ("recordId",)
+_STATE = ("_system", "state")
+OBSERVED_AT = ("_system", "observedAt")
+MAPPING_ID = ("_system", "provenance", "mappingId")
 
 
 def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> tuple[DeclaredMapping, ContentType]:
@@ -34,11 +38,11 @@ def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> tuple[Declar
     return mapping, writable_route(visible, mapping.object_type, mapping.content_type)
 
 
-def _is_stale(observed_at: Instant | None, slot: Slot) -> bool:
+def is_stale(observed_at: Instant | None, slot: Slot) -> bool:
     """Whether the address already reflects a later observation, or a later deletion."""
     if observed_at is None:
         return False
-    seen = parse_instant(slot.row["_system"].get("observedAt")) if slot.row else None
+    seen = parse_instant(field_at(slot.row, OBSERVED_AT))
     return any(later is not None and observed_at < later for later in (seen, slot.deleted_at))
 
 
@@ -47,7 +51,7 @@ class Lander:
 
     def __init__(self, visible: Visible, caller: str, request: LandRequest) -> None:
         self.mapping, self.content_type = mapping_for(visible, request.mapping_id, "source")
-        self.author = Author(caller, NO_OPTIONS, "land")
+        self.author = Author(caller, request.options, "land")
         self.source_id = self.mapping.source_id or self.mapping.id
         self.observed_at = request.observed_at
         self._identity_path = _payload_path(request.identity_path)
@@ -57,13 +61,18 @@ class Lander:
             ((parse_path(name), name) for name in self.mapping.compiled.outputs), key=lambda p: len(p[0])
         )
         self._outputs = [(path, name) for path, name in paths if path != _RECORD_ID]
-        self.is_plain = all(path[0] in ("data", "concept") for path, _ in self._outputs)
+        named = [path for path, _ in self._outputs]
+        self._arrays = _arrays_among(named)
+        self._named = list(dict.fromkeys(_outermost(path, self._arrays) for path in named))
+        self.is_plain = not request.step_id and all(path[0] in ("data", "concept") for path in named)
         """Whether every output is stored just as it is mapped, and shown to everyone."""
 
-    def plan(self, payload: Json) -> "Land":
+    def plan(self, payload: Json) -> "Land | Tombstone":
         outputs = self.mapping.compiled.execute(payload)
         values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
         absent = [path for path, name in self._outputs if name not in outputs]
+        if self._arrays:
+            values, absent = self._with_arrays(values)
         mapped = draft_of(edited({}, values))
         record_id, primary = self._identity(payload, outputs.get("recordId", MISSING), mapped)
         fallbacks = {_PRIMARY: primary, _TITLE: primary.get("value"), ("data",): {}}
@@ -73,13 +82,30 @@ class Lander:
         if titled and (title := _as_text(value_at(payload, self._title_path))):
             values.append((_TITLE, title))
         address = address_of(mapped, self.content_type, record_id)
+        if field_at(mapped, _STATE) == "deleted":
+            observed_at = parse_instant(observation_in(mapped) or self.observed_at)
+            claim = mapped.get("_metadata")
+            return Tombstone(self.content_type, address, self.author, observed_at=observed_at, claim=claim)
         return Land(self.content_type, address, self.author, self, mapped, values, absent, fallbacks)
+
+    def _with_arrays(self, values: list[tuple[Path, Json]]) -> tuple[list[tuple[Path, Json]], list[Path]]:
+        """The values and the absent paths, once each array has been put together from its elements."""
+        built = edited({}, values)
+        for path in reversed(self._arrays):
+            if (elements := field_at(built, path)) is not MISSING:
+                in_order = sorted(elements, key=lambda index: (len(index), index))
+                built = with_value(built, path, [elements[index] for index in in_order])
+        given = {path for path, _ in values}.union(self._arrays)
+        found = {path: value_at(built, path) if path in given else MISSING for path in self._named}
+        present = [(path, value) for path, value in found.items() if value is not MISSING]
+        return present, [path for path, value in found.items() if value is MISSING]
 
     def _identity(self, payload: Json, mapped_id: Json, mapped: JsonObject) -> tuple[str, JsonObject]:
         """The record id and the primary identifier."""
         primary = field_at(mapped, _PRIMARY)
         if isinstance(primary, dict) and "value" in primary:
             primary = {
+                "kind": self._identity_path[-1] if self._identity_path else "id",
                 "issuer": self.source_id,
                 **primary,
                 "value": _as_text(primary["value"]) or primary["value"],
@@ -104,6 +130,23 @@ class Lander:
             f"The payload has no identity: the mapping gave no recordId or primary identifier, and {cause}."
         )
         return MemorixError(Code.MAPPING_FAILED, message, outputPath="recordId")
+
+
+def _arrays_among(outputs: list[Path]) -> list[Path]:
+    """The paths, shortest first, that the outputs spell element by element, as `tags.0` and `tags.1` do."""
+    named = set(outputs)
+    children: dict[Path, set[str]] = {}
+    for path in outputs:
+        for depth in range(1, min(len(path), Limit.NESTING.most)):
+            if path[:depth] in named:  # there the digits index whatever that output gives
+                break
+            children.setdefault(path[:depth], set()).add(path[depth])
+    arrays = (path for path, keys in children.items() if keys == set(map(str, range(len(keys)))))
+    return sorted(set(arrays) - {("data",)}, key=len)
+
+
+def _outermost(path: Path, arrays: Iterable[Path]) -> Path:
+    return next((array for array in arrays if path[: len(array)] == array), path)
 
 
 def _payload_path(text: str | None) -> Path:
@@ -136,7 +179,7 @@ class Land(Change):
         slot = state.slots[self.address]
         own_observation = observation_in(self.mapped)
         observed_at = own_observation or self.lander.observed_at
-        if _is_stale(parse_instant(observed_at), slot):
+        if is_stale(parse_instant(observed_at), slot):
             return self.outcome("unchanged", slot, stale=True)
         live = slot.live
         if live and self._is_in(live):
@@ -148,10 +191,10 @@ class Land(Change):
         ]
         marks: list[tuple[Path, Json]] = [
             (_ORIGIN, self.lander.source_id),
-            (("_system", "provenance", "mappingId"), self.lander.mapping.id),
+            (MAPPING_ID, self.lander.mapping.id),
         ]
         if observed_at:
-            marks.append((("_system", "observedAt"), observed_at))
+            marks.append((OBSERVED_AT, observed_at))
         claim = self.mapped.get("_metadata")
         proposal = Proposal(
             edited(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
@@ -168,18 +211,29 @@ class Land(Change):
 
 
 @dataclass(slots=True)
-class Sweep(Delete):
-    """Deletes a row only if it is still this mapping's, and was not observed after the sweep's source."""
+class Tombstone(Delete):
+    """A source's word that a record is gone. It can be repeated, and it yields to a later observation."""
+
+    def decide(self, state: State) -> Outcome:
+        slot = state.slots[self.address]
+        if not slot.live:
+            return self.outcome("unchanged", slot)
+        if is_stale(self.observed_at, slot):
+            return self.outcome("unchanged", slot, stale=True)
+        return Delete.decide(self, state)
+
+
+@dataclass(slots=True)
+class Sweep(Tombstone):
+    """Deletes a row only if it is still this mapping's."""
 
     mapping_id: str = ""
 
     def decide(self, state: State) -> Outcome:
         slot = state.slots[self.address]
-        if not slot.live or field_at(slot.live, ("_system", "provenance", "mappingId")) != self.mapping_id:
+        if field_at(slot.live, MAPPING_ID) != self.mapping_id:
             return self.outcome("unchanged", slot)
-        if _is_stale(self.observed_at, slot):
-            return self.outcome("unchanged", slot, stale=True)
-        return Delete.decide(self, state)
+        return Tombstone.decide(self, state)
 
 
 @dataclass(slots=True)

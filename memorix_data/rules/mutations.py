@@ -15,7 +15,7 @@ from memorix_data.rules.deleting import Delete
 from memorix_data.rules.drafts import FORMAT, draft_of, enveloped, invalid
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import Addressed, DeleteRequest, Options, PatchRequest, RestoreRequest
-from memorix_data.rules.writing import UNSTORABLE, Restore, Write, variant_of
+from memorix_data.rules.writing import UNSTORABLE, Restore, Write, observation_in, variant_of
 from memorix_data.scope import Grant, Scope
 
 NO_OPTIONS = Options.model_validate({})
@@ -76,7 +76,8 @@ def plan_write(visible: Visible, scope: Scope, envelope: Json, ingress: str = "c
     if field_at(draft, ("_system", "state")) == "deleted":
         if isinstance(envelope.get("variant"), str):
             address = address_in(content_type, address.record_id, envelope["variant"])
-        return Delete(content_type, address, author, claim=draft.get("_metadata"))
+        observed_at = parse_instant(observation_in(draft))
+        return Delete(content_type, address, author, observed_at=observed_at, claim=draft.get("_metadata"))
     if envelope.get("variant", address.variant) != address.variant:
         raise invalid("/variant", "V2-DISCRIMINATOR", f"data names the variant {address.variant!r}")
     return Write(content_type, address, author, draft)
@@ -121,10 +122,7 @@ def plan_patch(visible: Visible, scope: Scope, request: PatchRequest) -> Patch |
     values = {writable_path(text, pointer("set", text)): value for text, value in request.set.items()}
     removals = tuple(writable_path(text, pointer("remove", n)) for n, text in enumerate(request.remove))
     patch = Patch(content_type, address, Author(scope.caller, request, "patch"), values, removals)
-    if values.get(("_system", "state")) != "deleted":
-        return patch
-    observed_at = parse_instant(patch.observed_at)
-    return Delete(content_type, address, patch.author, False, observed_at, request.patch_id, patch.claim)
+    return patch.or_delete(request.patch_id)
 
 
 def plan_delete(visible: Visible, scope: Scope, request: DeleteRequest, ingress: str = "content") -> Delete:

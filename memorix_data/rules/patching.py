@@ -14,9 +14,10 @@ from memorix_data.format.paths import (
     with_values,
     without_values,
 )
-from memorix_data.format.times import timestamp
+from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.rules.commands import Outcome, State
+from memorix_data.rules.deleting import Delete
 from memorix_data.rules.drafts import draft_from, invalid, is_writable
 from memorix_data.rules.visibility import public
 from memorix_data.rules.writing import Change, Proposal
@@ -39,6 +40,13 @@ class Patch(Change):
             entry = {"action": "patch", "caller": self.author.caller, "modifiedAt": timestamp(state.now)}
             draft["_history"] = [*history, entry | {"removed": removed}]
         return self.settle(state, Proposal(draft, "patch", self.claim, self.observed_at))
+
+    def or_delete(self, patch_id: str | None = None) -> "Patch | Delete":
+        """Setting the state to `deleted` is a delete."""
+        if self.values.get(("_system", "state")) != "deleted":
+            return self
+        observed_at = parse_instant(self.observed_at)
+        return Delete(self.content_type, self.address, self.author, False, observed_at, patch_id, self.claim)
 
     @property
     def claim(self) -> Json:

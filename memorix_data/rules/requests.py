@@ -10,15 +10,20 @@ Revision = Annotated[int, Field(ge=1, lt=10**12)]
 Note = Annotated[str, Field(max_length=4096)]
 
 
-class Options(Shape):
-    """What every mutation takes."""
+class Attributed(Shape):
+    """Why a change is made, and by which step."""
 
-    expected_revision: Annotated[int, Field(ge=0, lt=2**63)] | None = Field(
-        None, description="Refuse unless the record is at this revision; 0 means that it must not exist."
-    )
     reason: Note | None = Field(None, description="Kept in the history or the ledger.")
     step_id: Annotated[Text, Field(max_length=1024)] | None = Field(
         None, description="Stands for `_metadata.stepId`, which names the owner."
+    )
+
+
+class Options(Attributed):
+    """What every mutation of one record takes."""
+
+    expected_revision: Annotated[int, Field(ge=0, lt=2**63)] | None = Field(
+        None, description="Refuse unless the record is at this revision; 0 means that it must not exist."
     )
     take_over: bool = Field(False, description="With `expectedRevision`, passes the owner check.")
 
@@ -54,8 +59,16 @@ class BatchRequest(Shape):
     atomic: bool = False
 
 
-class LandRequest(Shape):
+class MappingRequest(Attributed):
     mapping_id: str
+
+    @property
+    def options(self) -> Options:
+        """Those of each record that the mapping changes."""
+        return Options.model_validate({"reason": self.reason, "stepId": self.step_id})
+
+
+class LandRequest(MappingRequest):
     payloads: list[Any]
     identity_path: Text | None = Field(
         None, description="Where a payload holds its id, if the mapping gives none."
@@ -65,16 +78,14 @@ class LandRequest(Shape):
     dry_run: bool = False
 
 
-class SweepRequest(Shape):
-    mapping_id: str
+class SweepRequest(MappingRequest):
     keep: list[str] = Field(description="The record ids that the source still has.")
     max_deletes: Annotated[int, Field(ge=0)]
     observed_at: Timestamp | None = None
     dry_run: bool = False
 
 
-class CompleteRequest(Shape):
-    mapping_id: str
+class CompleteRequest(MappingRequest):
     record_ids: list[Text] | None = Field(None, description="By default, every record of the mapping's type.")
 
 

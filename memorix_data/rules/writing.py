@@ -6,6 +6,7 @@ from typing import ClassVar
 import orjson
 
 from memorix_data.errors import Code, Issue, pointer
+from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
 from memorix_data.format.markdown import render_markdown
 from memorix_data.format.paths import BlockedPathError, field_at, with_value
@@ -65,7 +66,7 @@ class Change(RowCommand):
             if "_markdown" not in row:
                 row["_markdown"] = {"content": render_markdown(row["data"]), "source": "json"}
             action = proposal.action if live or proposal.action == "restore" else "create"
-            self.revise(state, row, size, action, _valid_from(proposal.observed_at, slot))
+            self.revise(state, row, size, action, news_of(parse_instant(proposal.observed_at), slot))
             outcome = self.outcome("updated" if live else "created", slot)
         outcome.warnings = warnings
         return outcome
@@ -84,10 +85,7 @@ class Change(RowCommand):
         if field_at(record, ("_metadata", PRIVATE)) is not MISSING:
             raise invalid("/_metadata/private", "V2-METADATA", "this key is reserved for the service")
         check_envelope(self.content_type, record)
-        discriminator = self.content_type.discriminator
-        if discriminator and variant_of(record, self.content_type) != self.address.variant:
-            message = f"the discriminator is part of the address, so it has to be {self.address.variant!r}"
-            raise invalid(pointer(*discriminator.path), "V2-DISCRIMINATOR", message)
+        check_variant(self.content_type, self.address, record)
         return size
 
     def revise(
@@ -113,11 +111,10 @@ class Change(RowCommand):
         return row
 
 
-def _valid_from(observed_at: Json, slot: Slot) -> Instant | None:
+def news_of(sent: Instant | None, slot: Slot) -> Instant | None:
     """An `observedAt` equal to the stored one came back with a record that was read, and says nothing new."""
-    if observed_at is None:
+    if sent is None:
         return None
-    sent = parse_instant(observed_at)
     return None if slot.row and sent == parse_instant(slot.row["_system"].get("observedAt")) else sent
 
 
@@ -125,6 +122,13 @@ def variant_of(draft: JsonObject, content_type: ContentType) -> str:
     """The variant that a draft's data names. A value that cannot be one is left for the validator."""
     value = field_at(draft, content_type.discriminator.path) if content_type.discriminator else MISSING
     return value if isinstance(value, str) else content_type.default_variant
+
+
+def check_variant(content_type: ContentType, address: Address, record: JsonObject) -> None:
+    discriminator = content_type.discriminator
+    if discriminator and variant_of(record, content_type) != address.variant:
+        message = f"the discriminator is part of the address, so it has to be {address.variant!r}"
+        raise invalid(pointer(*discriminator.path), "V2-DISCRIMINATOR", message)
 
 
 def with_default_variant(draft: JsonObject, content_type: ContentType) -> tuple[JsonObject, list[Issue]]:

@@ -72,7 +72,7 @@ class Content:
             if isinstance(result, MemorixError):
                 raise result
         report = Report("set").add(results)
-        status = "updated" if report.counts["updated"] else "unchanged"
+        status = next((each for each in ("deleted", "updated") if report.counts[each]), "unchanged")
         return {
             "status": status,
             "objectType": request.object_type,

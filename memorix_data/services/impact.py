@@ -10,6 +10,7 @@ from memorix_data.format.values import Json, JsonObject, same
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.rules.checks import check_content, check_envelope
 from memorix_data.rules.visibility import public
+from memorix_data.rules.writing import check_variant
 from memorix_data.storage import records
 from memorix_data.storage.layout import Tenant
 
@@ -51,6 +52,7 @@ def _refusal_by(content_type: ContentType) -> _Judge:
         record = public(row)
         try:
             check_envelope(content_type, record)
+            check_variant(content_type, address, record)
             check_content(content_type, address.variant, record)
         except MemorixError as error:
             # The place and not the message, which would quote content to a key that may not read it.

@@ -23,9 +23,11 @@ from memorix_data.storage import fences, holds, packs, routes
 from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.packs import Installed, PackRevision
-from memorix_data.storage.provision import drop_field_indexes, provision
+from memorix_data.storage.provision import drop_unused_indexes, provision
 
 _MOST_PACKS = 100
+_DEPEND_ON_OTHERS = ("META-REF", "META-BIND", "META-MAP-PURPOSE", "META-ANALYTICS")
+"""The faults that another pack's new revision can mend."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +112,9 @@ def _validated(sent: Sequence[Json], installed: Installed, several: bool) -> lis
     prefixes = [f"/{n}" if several else "" for n in range(len(sent))]
     validations = [validate_pack(pack, current.values()) for pack in sent]
     repeated: list[Issue] = []
-    if several and all(issue.code.startswith("META-REF") for each in validations for issue in each.issues):
+    if several and all(
+        issue.code.startswith(_DEPEND_ON_OTHERS) for each in validations for issue in each.issues
+    ):
         # All are sound in themselves, so each can be judged beside the others, which its references may name.
         agents = [pack["agentId"] for pack in sent]
         together = current | dict(zip(agents, sent, strict=True))
@@ -192,7 +196,7 @@ async def _install(tenant: Tenant, transition: _Transition) -> None:
     await _check_rows(tenant, transition)  # first here, so that a refusal creates nothing
     declared = transition.after.content_types()
     old = {(each.category, each.object_type, each.id): each for each in transition.before.content_types()}
-    pairs = [(old.get((each.category, each.object_type, each.id)), each) for each in declared]
+    pairs = ((old.get((each.category, each.object_type, each.id)), each) for each in declared)
     unready = [new for was, new in pairs if was is None or was.indexed != new.indexed]
     await provision(tenant, unready, transition.installed.routes)
 
@@ -209,5 +213,7 @@ async def _install(tenant: Tenant, transition: _Transition) -> None:
             await packs.save_pack(tenant, revision, session)
 
     await fences.change_catalog(tenant, transition.installed.token, save)
-    for was, new in pairs:
-        await drop_field_indexes(tenant, new, set(was.indexed) - set(new.indexed) if was else ())
+    known = set(map(routes.route_key, transition.installed.routes))
+    for each in unready:
+        if routes.route_key(each) in known:
+            await drop_unused_indexes(tenant, each)

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 
+import orjson
+
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.address import Address
+from memorix_data.format.address import Address, checked_key
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import field_at
 from memorix_data.format.times import parse_instant
@@ -12,9 +14,9 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
-from memorix_data.rules.commands import Command, Outcome
-from memorix_data.rules.landing import Complete, Lander, Sweep, mapping_for
-from memorix_data.rules.mutations import NO_OPTIONS, address_in
+from memorix_data.rules.commands import Command, Outcome, Slot
+from memorix_data.rules.landing import MAPPING_ID, OBSERVED_AT, Complete, Lander, Sweep, is_stale, mapping_for
+from memorix_data.rules.mutations import address_in
 from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
 from memorix_data.rules.visibility import shown
 from memorix_data.scope import Scope
@@ -25,8 +27,6 @@ from memorix_data.services.writer import Writer
 from memorix_data.storage import records
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
-
-_MAPPING_ID = ("_system", "provenance", "mappingId")
 
 
 class Landing:
@@ -39,21 +39,22 @@ class Landing:
         Limit.LAND.check(len(request.payloads), "/payloads")
         mapping, _ = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "source")
         mode, report = Mode.DRY if request.dry_run else Mode.EACH, Report("payloads")
-        rows: list[JsonObject] = []
+        previews: list[JsonObject] = []
+        room = Limit.PAGE.most
         for payloads in _steps(request.payloads):
             plan = plan_each(payloads, lambda visible: Lander(visible, scope.caller, request).plan)
             results = await self._writer.submit(scope, plan, mode, admitted=report.begun)
             report.add(results)
-            rows += [each.row for each in results if isinstance(each, Outcome) and each.row]
+            for each in results:
+                if room >= 0 and isinstance(each, Outcome) and each.row:
+                    record = shown(each.row, scope.caller)
+                    if (room := room - len(orjson.dumps(record))) >= 0:
+                        previews.append(record)
         if not request.dry_run:
             return report.to_json()
         coverage = (await asyncio.to_thread(mapping.compiled.simulate, request.payloads)).coverage
-        preview = {
-            "dryRun": True,
-            "records": [shown(row, scope.caller) for row in rows],
-            "coverage": coverage,
-        }
-        return report.to_json() | preview
+        reply = report.to_json() | {"dryRun": True, "records": previews, "coverage": coverage}
+        return reply | {"truncated": True} if room < 0 else reply
 
     async def sweep(self, scope: Scope, request: SweepRequest) -> JsonObject:
         """Delete the rows that a mapping landed and that are not in `keep`."""
@@ -61,24 +62,23 @@ class Landing:
         keep, observed_at = set(request.keep), parse_instant(request.observed_at)
         lost: list[Address] = []
         count = 0
-        async for rows in records.walk(
-            Tenant(self._client, scope.org), content_type, [".".join(_MAPPING_ID)]
-        ):
+        paths = [".".join(path) for path in (MAPPING_ID, OBSERVED_AT)]
+        async for rows in records.walk(Tenant(self._client, scope.org), content_type, paths):
             found = [
-                address
+                (address, row)
                 for address, row in rows
-                if address.record_id not in keep and field_at(row, _MAPPING_ID) == request.mapping_id
+                if address.record_id not in keep and field_at(row, MAPPING_ID) == request.mapping_id
             ]
-            count += len(found)
+            count += sum(not is_stale(observed_at, Slot(row)) for _, row in found)
             if count <= request.max_deletes:
-                lost += found
+                lost += [address for address, _ in found]
         if count > request.max_deletes:
             message = f"The sweep would delete {count:,} records, and maxDeletes is {request.max_deletes:,}."
             raise MemorixError(Code.SWEEP_TOO_LARGE, message, wouldDelete=count)
 
         def planner(visible: Visible) -> Callable[[Address], Command]:
             mapping, route = mapping_for(visible, request.mapping_id, "source")
-            author = Author(scope.caller, NO_OPTIONS, "land")
+            author = Author(scope.caller, request.options, "land")
             return lambda address: Sweep(
                 route, address, author, observed_at=observed_at, mapping_id=mapping.id
             )
@@ -93,13 +93,14 @@ class Landing:
     async def complete(self, scope: Scope, request: CompleteRequest) -> JsonObject:
         """Fill missing paths in every variant of the records named, or of all."""
         Limit.LAND.check(len(request.record_ids or ()), "/recordIds")
+        for index, record_id in enumerate(request.record_ids or ()):
+            checked_key(record_id, Limit.RECORD_ID, f"/recordIds/{index}")
         _, content_type = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "completion")
 
         def planner(visible: Visible) -> Callable[[Address], Command]:
             mapping, route = mapping_for(visible, request.mapping_id, "completion")
-            return lambda address: Complete(
-                route, address, Author(scope.caller, NO_OPTIONS, "patch"), mapping
-            )
+            author = Author(scope.caller, request.options, "patch")
+            return lambda address: Complete(route, address, author, mapping)
 
         report = Report("")
         async for addresses in self._addresses(

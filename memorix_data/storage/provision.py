@@ -18,6 +18,7 @@ from memorix_data.storage.layout import Tenant
 _BUILD_SECONDS = 3600
 _AT_ONCE = 4
 _NAMESPACE_EXISTS = 48
+_FIELD_INDEX = "field-"
 
 
 def _sparse(path: str, *others: str) -> IndexModel:
@@ -45,7 +46,7 @@ _EDGES = [
 
 def field_index_name(path: Path) -> str:
     dotted = ".".join(path)
-    return f"field-{dotted[:60]}-{hashlib.blake2b(dotted.encode(), digest_size=4).hexdigest()}"
+    return f"{_FIELD_INDEX}{dotted[:60]}-{hashlib.blake2b(dotted.encode(), digest_size=4).hexdigest()}"
 
 
 async def provision(
@@ -102,8 +103,11 @@ async def _create(collection: Collection, indexes: list[IndexModel], shard: bool
         )
 
 
-async def drop_field_indexes(tenant: Tenant, content_type: ContentType, paths: Iterable[Path]) -> None:
+async def drop_unused_indexes(tenant: Tenant, content_type: ContentType) -> None:
+    """Those of fields that are no longer declared, even from before the content type was dropped."""
+    rows, used = tenant.rows(content_type), set(map(field_index_name, content_type.indexed))
     with driver.translated():
-        for path in paths:
-            with suppress(OperationFailure):  # another worker has dropped it; at worst an unused index stays
-                await tenant.rows(content_type).drop_index(field_index_name(path))
+        for name in await rows.index_information():
+            if name.startswith(_FIELD_INDEX) and name not in used:
+                with suppress(OperationFailure):  # another worker has dropped it, or it stays unused
+                    await rows.drop_index(name)

@@ -149,3 +149,25 @@ async def test_restoring_an_old_revision_is_a_checked_write(api):
         "code"
     ] == "CONTENT_INVALID"
     assert (await api.refused("POST", f"{CONTENT}/restore", address(one) | {"revision": 9}))["status"] == 404
+
+
+@pytest.mark.parametrize("way", ["write", "patch", "delete"])
+async def test_every_way_of_deleting_is_valid_from_a_new_observation(api, way):
+    seen, later = "2025-01-01T00:00:00.000Z", "2025-02-01T00:00:00.000Z"
+    for sent in (later, seen):
+        one = record(f"{way}{sent}", route="things/logical", _system={"observedAt": seen})
+        await api.write(one)
+        if way == "write":
+            await api.write(one | {"_system": {"state": "deleted", "observedAt": sent}})
+        elif way == "patch":
+            await api.patch(one, set={"_system.state": "deleted", "_system.observedAt": sent})
+        else:
+            await api.delete(one, observedAt=sent)
+        last = (await api.history(one))[0]
+        assert last["validFrom"] == (later if sent == later else last["writtenAt"])
+
+
+async def test_one_batchs_deletions_of_a_record_are_listed_in_order(api):
+    one = record("churn", route="things/tracked")
+    await api.batch([one, {"op": "delete", **address(one)}] * 6)
+    assert [entry["revision"] for entry in await ledger(api, one)] == [2, 4, 6, 8, 10, 12]

@@ -149,6 +149,9 @@ async def test_declared_fields_have_indexes_while_they_are_declared(api, mongo):
     assert indexed() == {"data.a", "data.b"}
     await api.ensure(things(fields=[{"path": f"data.{name}", "valueType": "string"} for name in "bc"]))
     assert indexed() == {"data.b", "data.c"}
+    await api.ok("DELETE", RAW, agentId="main")
+    await api.ensure(things(fields=[{"path": "data.d", "valueType": "string"}]))
+    assert indexed() == {"data.d"}
 
 
 async def test_a_stored_pack_without_a_descriptor_refuses_writes(api, mongo):
@@ -207,3 +210,26 @@ async def test_a_pack_of_an_array_may_name_what_another_declares(api):
     assert (await api.refused("POST", ENSURE, skill))["code"] == "PACK_INVALID"
     assert (await api.refused("POST", ENSURE, [things(), things()]))["issues"][0]["path"] == "/1/agentId"
     assert [each["agentId"] for each in (await api.ensure([skill, things()]))["results"]] == ["skill", "main"]
+
+
+async def test_packs_of_an_array_may_add_a_property_and_bind_it_together(api):
+    def declaring(*names):
+        abstract = {"id": "Thing", "name": "Thing", "meaning": "Any", "category": "entity"}
+        abstract["properties"] = [{"id": name, "valueType": "string"} for name in names]
+        return things() | {"abstractTypes": [abstract]}
+
+    member = {"abstractType": "Thing", "objectType": "things"}
+    member["properties"] = [{"abstractProperty": "new", "propertyPath": "data.new"}]
+    binder = pack(agent="binder", abstractBindings=[member])
+    await api.ensure(declaring("old"))
+    error = await api.refused("POST", ENSURE, [declaring("old"), binder])
+    assert [each["code"] for each in error["issues"]] == ["META-BIND-PROP"]
+    assert (await api.ensure([declaring("old", "new"), binder]))["ok"]
+
+
+async def test_a_dry_run_names_the_records_that_a_new_default_variant_leaves_behind(api):
+    await api.ensure(things(content_type(discriminator={"path": "data.kind"})))
+    await api.batch([record("bare"), record("named", {"kind": "b"})])
+    defaulted = things(content_type(discriminator={"path": "data.kind", "defaultValue": "a"}))
+    [entry] = (await api.ensure(defaulted, dryRun=True))["impact"]
+    assert [(each["recordId"], each["path"]) for each in entry["examples"]] == [("s/k/bare", "/data/kind")]
