@@ -7,6 +7,20 @@ import { go, href, reload } from "./place.js";
 
 const CATEGORIES = { entity: "Entities", event: "Events", knowledge: "Knowledge" };
 
+/** Built once, so that a page that arrives late does not wipe what is being typed. */
+const lookup = form(
+  { role: "search" },
+  ({ id }) => go({ page: "lookup", id }),
+  h("input", {
+    id: "lookup",
+    name: "id",
+    type: "search",
+    required: true,
+    "aria-label": "Record id or identifier",
+    placeholder: "Go to a record id or identifier",
+  }),
+);
+
 export function drawFrame({ catalog, place }) {
   const side = document.getElementById("side");
   side.hidden = !catalog?.types.length;
@@ -36,17 +50,7 @@ function topBar(place, side) {
     ),
     !side.hidden && [
       h("button.menu", { type: "button", "aria-expanded": "false", onclick: toggle }, "Types"),
-      form(
-        { role: "search" },
-        ({ id }) => go({ page: "lookup", id }),
-        h("input", {
-          name: "id",
-          type: "search",
-          required: true,
-          "aria-label": "Record id or identifier",
-          placeholder: "Go to a record id or identifier",
-        }),
-      ),
+      lookup,
     ],
     h(
       "span.end",
