@@ -64,8 +64,9 @@ class Query:
 
 def parse_query(document: Json, ceilings: Ceilings = SERVER_CEILINGS) -> Query:
     shape = parse(QueryDocument, _an_object(document), Code.QUERY_INVALID)
-    if shape.vector:
-        check_filter(document["vector"], "/vector")
+    for key in ("vector", "expand"):
+        if getattr(shape, key):
+            check_filter(document[key], pointer(key))
     return _query(shape, ceilings)
 
 

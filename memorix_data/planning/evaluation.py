@@ -1,12 +1,16 @@
 """What a predicate means. Storage makes MongoDB give the same answers."""
 
 import operator
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import TypeAlias
 
 from memorix_data.format.paths import field_at
 from memorix_data.format.values import MISSING, Json, JsonObject, type_name
 from memorix_data.grammar.predicates import AllOf, AnyOf, Comparison, Not, Predicate, Term, comparisons
 from memorix_data.planning.casts import cast_to
+
+Matcher: TypeAlias = Callable[[JsonObject], bool]
 
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
@@ -15,34 +19,48 @@ def value_of(term: Term, record: JsonObject) -> Json:
     return cast_to(term.cast, field_at(record, term.path))
 
 
-def holds(predicate: Predicate, record: JsonObject) -> bool:
+def matcher(predicate: Predicate) -> Matcher:
+    """The predicate as a test of records. Its operands are read here, once, and not for each record."""
     match predicate:
-        case AllOf(parts):
-            return all(holds(part, record) for part in parts)
-        case AnyOf(parts):
-            return any(holds(part, record) for part in parts)
+        case AllOf(parts) | AnyOf(parts):
+            tests, combine = list(map(matcher, parts)), all if isinstance(predicate, AllOf) else any
+            return lambda record: combine(test(record) for test in tests)
         case Not(part):
-            return not holds(part, record)
+            negated = matcher(part)
+            return lambda record: not negated(record)
     assert isinstance(predicate, Comparison)
-    value = value_of(predicate.term, record)
-    return value is not MISSING and _compares(value, predicate.operator, predicate.operand)
+    term, compares = predicate.term, _comparer(predicate.operator, predicate.operand)
+    return lambda record: (value := value_of(term, record)) is not MISSING and compares(value)
 
 
-def _compares(value: Json, word: str, operand: Json) -> bool:
+def _comparer(word: str, operand: Json) -> Callable[[Json], bool]:
     match word:
         case "exists":
-            return True
+            return lambda _: True
         case "eq":
-            return _equal(value, operand)
+            return partial(_equal, operand)
         case "in":
-            return value in operand and any(_equal(value, each) for each in operand)
-        case "contains" if isinstance(value, list):
-            return any(_equal(each, operand) for each in value)
+            return _one_of(operand)
         case "contains":
-            return isinstance(value, str) and isinstance(operand, str) and operand in value
+            return partial(_contains, operand)
         case "prefix":
-            return isinstance(value, str) and value.startswith(operand)
-    return type_name(value) == type_name(operand) and _ORDERINGS[word](value, operand)
+            return lambda value: isinstance(value, str) and value.startswith(operand)
+    return lambda value: type_name(value) == type_name(operand) and _ORDERINGS[word](value, operand)
+
+
+def _one_of(operands: list[Json]) -> Callable[[Json], bool]:
+    containers = [each for each in operands if isinstance(each, dict | list)]
+    identities = set(map(identity, operands))
+    # An object's identity costs its size, so it is taken only when Python's looser equality has matched.
+    return lambda value: (
+        (not isinstance(value, dict | list) or value in containers) and identity(value) in identities
+    )
+
+
+def _contains(operand: Json, value: Json) -> bool:
+    if isinstance(value, list):
+        return operand in value and any(_equal(each, operand) for each in value)
+    return isinstance(value, str) and isinstance(operand, str) and operand in value
 
 
 def _equal(left: Json, right: Json) -> bool:
@@ -71,9 +89,10 @@ def expected_types(predicate: Predicate) -> list[tuple[Term, frozenset[str]]]:
     return expected
 
 
-def is_mismatched(predicate: Predicate, record: JsonObject) -> bool:
-    """Whether some comparison meets a value, other than null, of a type that it cannot match."""
-    return any(
+def mismatch_finder(predicate: Predicate) -> Matcher:
+    """Tells whether some comparison meets a value, other than null, of a type that it cannot match."""
+    expected = expected_types(predicate)
+    return lambda record: any(
         field_at(record, term.path) not in (MISSING, None) and type_name(value_of(term, record)) not in types
-        for term, types in expected_types(predicate)
+        for term, types in expected
     )

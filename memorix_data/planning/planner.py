@@ -34,6 +34,8 @@ def plan_query(visible: Visible, query: Query) -> Plan:
         return plan_abstract(visible, abstract, query)
     object_type, slash, content_type = query.find.partition("/")
     if object_type not in visible.only(catalog.object_types):
+        if object_type in visible.only(catalog.abstracts):
+            raise invalid("/find", f"{object_type!r} is an abstract, which has no content types")
         raise _unknown(visible, object_type)
     try:
         route = visible.route(object_type, content_type if slash else None)

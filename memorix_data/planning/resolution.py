@@ -110,9 +110,18 @@ class Resolver:
                 return differs
             passes_cast = AnyOf((Not(Comparison(stored, "exists")), Comparison(term, "exists")))
             return all_of([passes_cast, differs])
-        if leaf.operator != "in":
-            term, operand = self._operand(leaf, term, leaf.operand, leaf.at)
-            return Comparison(term, leaf.operator, operand)
+        if leaf.operator == "in":
+            return self._membership(leaf, term)
+        term, operand = self._operand(leaf, term, leaf.operand, leaf.at)
+        return Comparison(term, leaf.operator, operand)
+
+    def _membership(self, leaf: Condition, term: Term) -> Predicate:
+        if term.cast is None:
+            # Each member of an abstract plans a long list again, so only one item of each type is checked.
+            types = list(map(type, leaf.operand))
+            for index in sorted(map(types.index, set(types))):
+                self._operand(leaf, term, leaf.operand[index], leaf.at + pointer(index))
+            return Comparison(term, "in", leaf.operand)
         by_term: dict[Term, list[Json]] = {}
         for index, item in enumerate(leaf.operand):
             compared, operand = self._operand(leaf, term, item, leaf.at + pointer(index))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
-from memorix_data.planning.evaluation import holds, is_mismatched, value_of
+from memorix_data.planning.evaluation import matcher, mismatch_finder, value_of
 from memorix_data.planning.order import Position, order_key, sortable
 from memorix_data.planning.plan import PROPERTIES, Plan, Projection, Source
 from memorix_data.planning.records import presented, properties_of
@@ -73,20 +73,21 @@ class Reading:
     async def scan(self, source: Source, after: Position | None = None) -> Batches:
         """Every row that passes the whole filter, with its properties, in address order."""
         scanned = 0
+        passes, is_mismatched = matcher(source.residual), mismatch_finder(source.residual)
         stored = rows.in_address_order(self.read, source, Wanted(after))
         async with aclosing(self._with_properties(source, stored)) as batches:
             async for batch in batches:
                 scanned += len(batch)
                 if scanned > SCAN_LIMIT:
                     raise too_expensive(f"scan limit of {SCAN_LIMIT:,} rows with computed properties")
-                yield [row for row in batch if self._passes(source, row)]
-
-    def _passes(self, source: Source, row: JsonObject) -> bool:
-        if holds(source.residual, row):
-            return True
-        self.rejected += 1
-        self.mismatched += is_mismatched(source.residual, row)
-        return False
+                passed = []
+                for row in batch:
+                    if passes(row):
+                        passed.append(row)
+                    else:
+                        self.rejected += 1
+                        self.mismatched += is_mismatched(row)
+                yield passed
 
     def _with_properties(self, source: Source, stored: Batches) -> Batches:
         return self._projected(source, source.projection, stored) if source.projection else stored

@@ -1,7 +1,7 @@
 """Queries, snapshots and comparisons."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import SERVER_CEILINGS, Ceilings, parse_compare, parse_query
 from memorix_data.grammar.shapes import Moment
+from memorix_data.metadata.catalog import ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.planning.cursors import Cursors
 from memorix_data.planning.order import Position
@@ -209,15 +210,23 @@ async def _check_kept(reading: Reading, plan: Plan) -> None:
         return
     earliest = min(each for each in (moment.at_valid_time, moment.at_tx_time) if each is not None)
     pruned = await pruned_before(reading.read.tenant)
-    for source in (*plan.sources, *_neighbours(plan.expand)):
-        for route in (source.content_type, *(source.projection.others if source.projection else ())):
-            if earliest < (before := pruned.get((route.object_type, route.id), earliest)):
-                history = f"The history of {route.object_type}/{route.id} before {times.timestamp(before)}"
-                raise MemorixError(Code.HISTORY_PRUNED, f"{history} was pruned.")
+    for route in _routes_read(reading.visible, plan.sources, plan.expand):
+        if earliest < (before := pruned.get((route.object_type, route.id), earliest)):
+            history = f"The history of {route.object_type}/{route.id} before {times.timestamp(before)}"
+            raise MemorixError(Code.HISTORY_PRUNED, f"{history} was pruned.")
 
 
-def _neighbours(entries: Sequence[Expansion]) -> Iterator[Source]:
+def _routes_read(
+    visible: Visible, sources: Iterable[Source], entries: Iterable[Expansion]
+) -> Iterator[ContentType]:
+    """The content types of the records, of their properties, and of the rows that give rise to the edges."""
+    for source in sources:
+        yield source.content_type
+        yield from source.projection.others if source.projection else ()
     for entry in entries:
-        for sources in entry.neighbours.values():
-            yield from sources.values()
-        yield from _neighbours(entry.then)
+        neighbours = (source for end in entry.neighbours.values() for source in end.values())
+        yield from _routes_read(visible, neighbours, entry.then)
+        for owner in visible.catalog.object_types.values():
+            for route in visible.only(owner.content_types).values():
+                if any(rule.definition_id == entry.relationship.id for rule in route.discovery):
+                    yield route

@@ -63,6 +63,9 @@ async def test_a_filter_matches(things, where, wanted):
     [
         ({"where": {"size": {"$gte": "7"}}}, "/where/size/$gte"),
         ({"where": {"label": {"$in": ["a", 1]}}}, "/where/label/$in/1"),
+        ({"where": {"label": {"$nin": ["a", None, "b", True, 1, True]}}}, "/where/label/$nin/3"),
+        ({"expand": [{"type": "KNOWS", "where": {"n": {"$eq": "x" * 2**19}}}] * 2}, "/expand"),
+        ({"find": "Entity/snapshots"}, "/find"),
         ({"where": {"when": {"$lt": "soon"}}}, "/where/when/$lt"),
         ({"where": {"n": {"$eq": 2**63}}}, "/where/n/$eq"),
         ({"where": {"n": {"$gt": float("nan")}}}, "/where/n/$gt"),

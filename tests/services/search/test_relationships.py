@@ -1,6 +1,7 @@
 import pytest
 
 from memorix_data.services.search import expansion
+from memorix_data.services.search.service import Ranked
 from memorix_data.storage.queries import edges
 from tests.service import content_type, object_type, pack, record
 from tests.services.search.asking import abstract, ask, link, names, pages_of, relationship, store
@@ -176,9 +177,8 @@ async def test_a_scorer_orders_the_pages_and_scores_the_neighbours(api, ring, ru
 
     class Fixed:
         async def rank(self, reading, plan):
-            return await self.score(
-                reading, plan, [at async for batch in reading.candidates(plan.sources) for at in batch]
-            )
+            addresses = [at async for batch in reading.candidates(plan.sources) for at in batch]
+            return Ranked(await self.score(reading, plan, addresses), {})
 
         async def score(self, reading, plan, addresses):
             return {at: scores[at.record_id] for at in addresses if at.record_id in scores}
@@ -202,3 +202,25 @@ async def test_a_value_that_several_subjects_share_names_them_all_up_to_a_limit(
     assert await listed(api, "twin1") == [("m", "twin1")]
     monkeypatch.setattr(edges, "MOST_RESOLVED", 2)
     assert (await api.refused("GET", EDGES, recordId="s/k/m"))["code"] == "QUERY_TOO_EXPENSIVE"
+
+
+async def test_a_walk_is_refused_at_a_moment_whose_edges_were_pruned(api):
+    sites = object_type("sites", content_type(), content_type("raw", deletion="logical"))
+    declared = {
+        "abstractTypes": [abstract("Site", {"sites": {}})],
+        "relationshipDefinitions": [
+            relationship("FEEDS", "Site", "Site", sourcePath="feeds", contentType="raw"),
+            relationship("FACES", "Site", "Site"),
+        ],
+    }
+    await api.ensure(pack(sites, agent="sites", **declared))
+    await store(api, "sites/snapshots", up={}, down={})
+    await store(api, "sites/raw", up={"feeds": "down"})
+    then = (await ask(api, "sites", "/v1/snapshot"))["atTxTime"]
+    await store(api, "sites/raw", up={})
+    assert await reached(api, "up", "FEEDS", "sites", atTxTime=then) == ["down"]
+    now = (await ask(api, "sites", "/v1/snapshot"))["atTxTime"]
+    await api.post("/api/data/prune", {"objectType": "sites", "contentType": "raw", "before": now})
+    error = await api.refused("POST", "/v1/query", {"find": "sites", "expand": ["FEEDS"], "atTxTime": then})
+    assert error["code"] == "HISTORY_PRUNED"
+    assert await reached(api, "up", "FACES", "sites", atTxTime=then) == []

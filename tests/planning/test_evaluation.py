@@ -1,0 +1,45 @@
+import pytest
+
+from memorix_data.grammar.predicates import Comparison, Term
+from memorix_data.planning.evaluation import matcher, mismatch_finder
+
+VALUE = Term(("data", "v"))
+
+
+class Watched(list):
+    """A list that counts how often it is gone through."""
+
+    passes = 0
+
+    def __iter__(self):
+        self.passes += 1
+        return super().__iter__()
+
+    def __contains__(self, value):
+        return any(value == each for each in self)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_listed"),
+    [
+        (1.0, True),
+        (True, False),
+        ("1", False),
+        (None, True),
+        ({"b": [2.0], "a": 1}, True),
+        ({"a": True, "b": [2]}, False),
+        ([1], False),
+    ],
+)
+def test_a_list_holds_a_value_by_strict_equality(value, is_listed):
+    matches = matcher(Comparison(VALUE, "in", [1, None, {"a": 1, "b": [2]}]))
+    assert matches({"data": {"v": value}}) is is_listed
+
+
+@pytest.mark.parametrize(("prepare", "wanted"), [(matcher, [True, False]), (mismatch_finder, [False, True])])
+def test_a_long_list_is_not_read_again_for_each_record(prepare, wanted):
+    operands = Watched(range(10_000))
+    test = prepare(Comparison(VALUE, "in", operands))
+    passes = operands.passes
+    assert [test({"data": {"v": value}}) for value in (9_999, "x")] == wanted
+    assert operands.passes == passes
