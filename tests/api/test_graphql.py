@@ -84,6 +84,7 @@ FAULTY = {
     "type definition": ("type A { a: Int }", "BAD_REQUEST"),
     "long": (f'{{ object(ref: "{"x" * 2**20}") }}', "LIMIT_EXCEEDED"),
     "many tokens": (f"mutation {{ {creating('[' + '1 ' * 10_000 + ']')} }}", "LIMIT_EXCEEDED"),
+    "long integer": (f"{{ {FIND[:-1]}, limit: {'9' * 5000}) {{ total }} }}", "BAD_REQUEST"),
     "many comments": ("#\n" * 10_000 + "{ __typename }", "LIMIT_EXCEEDED"),
     "deep literal": (f"mutation {{ {creating('[' * 4000 + ']' * 4000)} }}", "LIMIT_EXCEEDED"),
     "deep selection": ("{ a " * 30 + "}" * 30, "LIMIT_EXCEEDED"),

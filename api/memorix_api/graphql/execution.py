@@ -74,7 +74,9 @@ async def execute(call: Call, text: str, variables: JsonObject, operation_name: 
 
 def _validated(text: str) -> tuple[Document, list[GraphQLError]]:
     document = parse_document(text)
-    return document, validate(SCHEMA._schema, document.tree, max_errors=_MOST_ERRORS)
+    faults = validate(SCHEMA._schema, document.tree, max_errors=_MOST_ERRORS)
+    # Whatever a scalar raised on reading a literal is the document's fault, so the cause is dropped.
+    return document, [GraphQLError(each.message, each.nodes) for each in faults]
 
 
 _validated_once = lru_cache(maxsize=256)(_validated)
