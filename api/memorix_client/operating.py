@@ -29,6 +29,11 @@ class Operating(Connection):
         return True
 
     @call
+    def metrics(self) -> Steps[str]:
+        """The service's metrics, in Prometheus's text format."""
+        return (yield from self._exchange(Request("GET", "/metrics", repeatable=True))).text
+
+    @call
     def create_key(
         self, org: str, caller: str, scopes: Iterable[str], *, agent_ids: list[str] | None = None
     ) -> Steps[JsonObject]:

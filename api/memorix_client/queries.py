@@ -1,9 +1,11 @@
 """Queries, abstracts, relationships and vectors."""
 
 from collections.abc import Iterable, Mapping
+from typing import Unpack
 from urllib.parse import quote
 
 from memorix_client.connection import Connection, Time, paged, wire
+from memorix_client.records import Mutation
 from memorix_client.replies import BatchReply, Json, JsonObject, QueryPage, Record
 from memorix_client.steps import Items, Steps, call, iterator
 
@@ -14,6 +16,8 @@ class Queries(Connection):
     @iterator
     def query(self, query: Mapping[str, Json]) -> Items[Record]:
         """Every record that matches. The query's `limit` is the size of a page."""
+        if query.get("groupBy"):
+            raise ValueError("a query with groupBy has groups in place of records; use query_pages")
         return self._query_pages("/v1/query", query, "records")
 
     @call
@@ -49,18 +53,23 @@ class Queries(Connection):
 
     @call
     def patch_abstract(
-        self, abstract_id: str, object_type: str, record_id: str, set: Mapping[str, Json]
+        self,
+        abstract_id: str,
+        object_type: str,
+        record_id: str,
+        set: Mapping[str, Json],
+        **mutation: Unpack[Mutation],
     ) -> Steps[JsonObject]:
         """Write properties through their reverse bindings, atomically."""
-        body = wire(object_type=object_type, record_id=record_id, set=set)
+        body = wire(object_type=object_type, record_id=record_id, set=set, **mutation)
         return self._send(
             "PATCH", f"/api/data/abstracts/{quote(abstract_id, safe='')}", body, repeatable=False
         )
 
     @iterator
-    def view(self, view_id: str) -> Items[JsonObject]:
+    def view(self, view_id: str, *, page_size: int | None = None) -> Items[JsonObject]:
         """The items of a view's remembered fetch."""
-        return self._listing(f"/api/data/views/{quote(view_id, safe='')}")
+        return self._listing(f"/api/data/views/{quote(view_id, safe='')}", limit=page_size)
 
     @call
     def relate(
@@ -77,12 +86,14 @@ class Queries(Connection):
         self,
         record_id: str | None = None,
         *,
+        object_type: str | None = None,
         definition_id: str | None = None,
         direction: str | None = None,
         page_size: int | None = None,
     ) -> Items[JsonObject]:
+        """Edges, explicit and discovered. `object_type` narrows a `record_id` that several types hold."""
         filters = wire(record_id=record_id, relationship_definition_id=definition_id, direction=direction)
-        return self._listing(_RELATIONSHIPS, **filters, limit=page_size)
+        return self._listing(_RELATIONSHIPS, **filters, object_type=object_type, limit=page_size)
 
     @call
     def discover(self, definition_id: str) -> Steps[JsonObject]:

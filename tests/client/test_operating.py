@@ -17,6 +17,7 @@ def land(client, key, name):
 def test_health_and_readiness(client):
     assert client.health()
     assert client.is_ready()
+    assert "memorix_" in client.metrics()
 
 
 def test_a_subject_is_purged(client):

@@ -20,6 +20,8 @@ def test_a_query_pages_by_itself(client):
     assert [record["recordId"] for record in client.query(query)] == IDS[1:]
     assert [len(page["records"]) for page in client.query_pages(query)] == [3, 1]
     assert client.query_page(query | {"count": True})["total"] == 4
+    with pytest.raises(ValueError, match="query_pages"):
+        client.query(query | {"groupBy": ["status"]})
 
 
 def test_a_snapshot_s_pages_share_one_moment(client):
@@ -39,7 +41,9 @@ def test_an_abstract_is_listed_viewed_and_written_through(client):
     client.patch_abstract("Project", "projects", IDS[0], {"status": "paused"})
     statuses = [item["properties"]["status"] for item in client.abstract("Project", page_size=2)]
     assert statuses == ["paused"] + ["active"] * 4
-    assert [item["recordId"] for item in client.view("paused")] == [IDS[0]]
+    assert [item["recordId"] for item in client.view("paused", page_size=1)] == [IDS[0]]
+    with pytest.raises(ServiceError, match="REVISION_CONFLICT"):
+        client.patch_abstract("Project", "projects", IDS[0], {"status": "active"}, expected_revision=1)
     client.patch_abstract("Project", "projects", IDS[0], {"status": "active"})
 
 
@@ -51,6 +55,7 @@ def test_relationships_are_linked_and_listed(client):
     assert client.relate(links)["counts"]["created"] == 3
     edges = client.relationships(IDS[0], definition_id="DEPENDS_ON", direction="out", page_size=2)
     assert sorted(edge["to"]["recordId"] for edge in edges) == IDS[1:4]
+    assert list(client.relationships(IDS[0], object_type="milestones")) == []
     assert client.discover("HAS_MILESTONE")["relationshipDefinitionId"] == "HAS_MILESTONE"
 
 
