@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LONGEST_CELL = 200
+_NARROWEST_COLUMN = 16
+_GAP = 3
 _PIPE_WIDTH = 10_000
 
 
@@ -58,13 +60,31 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: int 
     from rich.box import SIMPLE_HEAD
     from rich.table import Table
 
+    screen, names = console(), list(map(printable, headings))
+    texts = ([printable(value) for value in row] for row in rows)
+    body = [[*cells[:whole], *map(_shortened, cells[whole:])] for cells in texts]
+    first, *others = (max(map(len, column)) for column in zip(names, *body, strict=True))
+    if (
+        first + sum(min(width, _NARROWEST_COLUMN) + _GAP for width in others) > screen.width
+        and screen.is_terminal
+    ):
+        _stacked(names, body)
+        return
     grid = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, heading in enumerate(headings):
-        grid.add_column(printable(heading), overflow="fold", no_wrap=index == 0)
-    for row in rows:
-        cells = [printable(value) for value in row]
-        grid.add_row(*cells[:whole], *map(_shortened, cells[whole:]))
-    console().print(grid)
+    for index, name in enumerate(names):
+        grid.add_column(name, overflow="fold", no_wrap=index == 0)
+    for cells in body:
+        grid.add_row(*cells)
+    screen.print(grid)
+
+
+def _stacked(names: list[str], body: list[list[str]]) -> None:
+    """For a terminal that would squeeze the columns past reading, or cut an id."""
+    for first, *cells in body:
+        line(first, "cyan")
+        for name, cell in zip(names[1:], cells, strict=True):
+            if cell:
+                line(f"  {name}: {cell}")
 
 
 def _shortened(text: str) -> str:

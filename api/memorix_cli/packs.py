@@ -130,7 +130,8 @@ def topology(
 ) -> None:
     """Show the object types and how they are connected."""
     if mermaid:
-        typer.echo(invocation.client.topology_mermaid())
+        diagram = invocation.client.topology_mermaid()
+        invocation.show({"mermaid": diagram}, lambda _: typer.echo(diagram.rstrip()))
     else:
         invocation.show(invocation.client.topology(), _show_topology)
 

@@ -20,6 +20,7 @@ _OPERATORS = {
     "<=": "$lte",
     "^=": "$prefix",
     "~=": "$contains",
+    "==": "$eq",
     "=": "$eq",
     ">": "$gt",
     "<": "$lt",
@@ -84,12 +85,17 @@ def _condition(text: str) -> dict[str, Any]:
         value = json.loads(operand, parse_constant=str)
     except ValueError:
         value = operand
-    return {path: {_OPERATORS[sign]: operand if sign == "^=" and not isinstance(value, str) else value}}
+    wants_text = sign in ("^=", "~=") and not isinstance(value, str)
+    return {path: {_OPERATORS[sign]: operand if wants_text else value}}
 
 
 def _order(text: str) -> dict[str, str]:
-    path, _, order = text.rpartition(":")
-    return {"path": path, "order": order} if order in ("asc", "desc") and path else {"path": text}
+    path, colon, order = text.rpartition(":")
+    if not colon:
+        return {"path": text}
+    if order.lower() not in ("asc", "desc"):
+        raise CommandError(f"--sort {text!r} names no order.", "End it with :asc or :desc.")
+    return {"path": path, "order": order.lower()}
 
 
 def _extend(result: "QueryPage", page: "QueryPage") -> None:
@@ -103,13 +109,13 @@ def _cell(record: "Record", path: str) -> Any:
     from memorix_data.format.paths import field_at, parse_path
     from memorix_data.format.values import MISSING
 
-    segments = parse_path(path)
+    segments = parse_path("_system._datasource.origin" if path == "@datasource" else path)
     holders = (record.get("properties"), record.get("data"), record)
     return next((value for each in holders if (value := field_at(each, segments)) is not MISSING), "")
 
 
 def _show_page(page: "QueryPage", columns: list[str], group_by: list[str]) -> None:
-    if group_by:
+    if page.get("groups"):
         output.table((*group_by, "count"), ((*group["key"], group["count"]) for group in page["groups"]))
     elif page["records"]:
         _show_records(page["records"], columns)
@@ -118,6 +124,9 @@ def _show_page(page: "QueryPage", columns: list[str], group_by: list[str]) -> No
     _show_related(page.get("related", []))
     if "total" in page:
         output.line(f"{output.counted(page['total'], 'record')} in all")
+    if stats := page.get("stats"):
+        output.line("")
+        output.table(("trace", "value"), stats.items())
     if page.get("nextCursor"):
         output.note("There are more: raise --limit, or pass --all.")
 

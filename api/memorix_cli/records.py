@@ -1,6 +1,7 @@
 """`memorix get`, `history` and `delete`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,9 +33,9 @@ def get(
 ) -> None:
     """Show one record."""
     client = invocation.client
-    record = client.get(
-        *_resolved(client, route), record_id, variant=variant, revision=revision, include_deleted=deleted
-    )
+    address = (*_resolved(client, route), record_id)
+    with _suggesting(client, address):
+        record = client.get(*address, variant=variant, revision=revision, include_deleted=deleted)
     invocation.show(record, _show_record)
 
 
@@ -48,10 +49,12 @@ def history(
 ) -> None:
     """Show a record's revisions, newest first, with what each changed."""
     client = invocation.client
-    # One more than is shown, to compare the oldest with.
-    revisions = list(islice(client.history(*_resolved(client, route), record_id, variant=variant), limit + 1))
-    if not revisions:
-        raise CommandError(f"{route} has no record {record_id!r}.", code="RECORD_NOT_FOUND")
+    address = (*_resolved(client, route), record_id)
+    with _suggesting(client, address):
+        # One more than is shown, to compare the oldest with.
+        revisions = list(islice(client.history(*address, variant=variant), limit + 1))
+        if not revisions:
+            raise CommandError(f"{route} has no record {record_id!r}.", code="RECORD_NOT_FOUND")
     if invocation.json:
         output.document({"items": revisions[:limit]})
         return
@@ -95,6 +98,22 @@ def _resolved(client: "Client", route: str) -> tuple[str, str]:
         choices = declared.get(object_type, [{"id": "snapshots"}])
         content_type = next((each for each in choices if each.get("leading")), choices[0])["id"]
     return object_type, content_type
+
+
+@contextmanager
+def _suggesting(client: "Client", address: tuple[str, str, str]) -> Iterator[None]:
+    """People know a record by its identifier's value, such as a CVE number, and not by its record id."""
+    from memorix_client import ServiceError
+
+    object_type, _, record_id = address
+    try:
+        yield
+    except (CommandError, ServiceError) as error:
+        if error.body["code"] == "RECORD_NOT_FOUND":
+            for each in client.directory(value=record_id):
+                if each["objectType"] == object_type and each["recordId"] != record_id:
+                    error.body["next"] = f"That is an identifier of the record {each['recordId']}."
+        raise
 
 
 def _leaves(value: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -22,6 +22,31 @@ def test_a_query_is_built_from_options_or_given_whole(tickets, write):
     assert "/where/points" in tickets("query", "tickets", "-w", "points=many", status=1).stderr
 
 
+def test_a_query_s_usual_spellings_do_not_silently_match_nothing(tickets):
+    assert found(tickets, "tickets", "-w", "title~=2") == ["T2"]
+    assert found(tickets, "tickets", "-w", "id==T1") == ["T1"]
+    assert found(tickets, "tickets", "--sort", "points:DESC") == ["T3", "T2", "T1"]
+    assert ":desc" in tickets("query", "tickets", "--sort", "points:down", status=1).stderr
+
+
+def test_a_table_shows_all_that_the_query_asked_for(tickets):
+    assert tickets("query", "tickets", "-s", "@datasource").stdout.splitlines()[2].split()[-1] == "desk"
+    assert "rowsReturned" in tickets("query", '{"find": "tickets", "trace": true}').stdout
+    assert tickets("query", "tickets", "-w", "points=9", "--group-by", "open").stdout == "No records match.\n"
+
+
+def test_a_narrow_terminal_gets_each_row_as_a_list(tickets):
+    tickets.env |= {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "20"}
+    shown = tickets("query", "tickets", "-w", "points=1").stdout
+    assert shown.splitlines() == ["desk/id/T1", "  title: Ticket 1", "  points: 1"]
+
+
+def test_an_identifier_given_as_a_record_id_is_answered_with_the_id(tickets):
+    for name in ("get", "history"):
+        assert "desk/id/T1" in tickets(name, "tickets", "T1", status=1).stderr
+        assert "desk/id" not in tickets(name, "tickets", "T9", status=1).stderr
+
+
 def test_stored_text_cannot_drive_the_terminal(tickets, write):
     tickets("land", write("a.json", [{"id": "T1", "title": "[red]:smile:\x1b]0;x\x07\n"}]))
     for arguments in (["query", "tickets"], ["get", "tickets", "desk/id/T1"]):
@@ -66,6 +91,7 @@ def test_the_topology_is_a_table_or_a_diagram(memorix):
     rows = [row.split() for row in memorix("topology").stdout.splitlines()]
     assert ["projects", "milestones", "relationship", "HAS_MILESTONE"] in rows
     assert "-->" in memorix("topology", "--mermaid").stdout
+    assert "-->" in memorix.json("topology", "--mermaid")["mermaid"]
 
 
 def test_objects_are_created_found_updated_and_deleted(memorix):
