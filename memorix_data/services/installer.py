@@ -26,7 +26,14 @@ from memorix_data.storage.packs import Installed, PackRevision
 from memorix_data.storage.provision import drop_unused_indexes, provision
 
 _MOST_PACKS = 100
-_DEPEND_ON_OTHERS = ("META-REF", "META-BIND", "META-MAP-PURPOSE", "META-ANALYTICS")
+_DEPEND_ON_OTHERS = (
+    "META-REF",
+    "META-BIND-PROP",
+    "META-BIND-REVERSE",
+    "META-BIND-TYPE",
+    "META-MAP-PURPOSE",
+    "META-ANALYTICS",
+)
 """The faults that another pack's new revision can mend."""
 
 
