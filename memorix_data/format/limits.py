@@ -18,6 +18,7 @@ class Limit(Enum):
     BATCH = "batch", 1000, "items"
     ATOMIC_BATCH = "atomic batch", 32 * MIB, "bytes of rows"
     LAND = "land", 10_000, "payloads"
+    MAPPED = "mapped output", 128 * MIB, "characters for 500 payloads"
     DISCOVERED = "discovery", 10_000, "values in one record"
     CONTENT_TYPES = "catalog", 1000, "content types in one org"
     EXPORT_LINE = "export line", 128 * MIB, "characters"

@@ -1,6 +1,7 @@
 """The mapping language: validate a declaration, compile it once, run it on many inputs."""
 
+from memorix_data.mapping.budget import Budget
 from memorix_data.mapping.compiled import CompiledMapping, Simulation, compile_mapping
 from memorix_data.mapping.validation import validate_mapping
 
-__all__ = ["CompiledMapping", "Simulation", "compile_mapping", "validate_mapping"]
+__all__ = ["Budget", "CompiledMapping", "Simulation", "compile_mapping", "validate_mapping"]

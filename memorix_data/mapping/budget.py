@@ -27,6 +27,10 @@ class Budget:
         self._steps = MOST_STEPS
         self._characters = MOST_CHARACTERS
 
+    @property
+    def characters_spent(self) -> int:
+        return MOST_CHARACTERS - self._characters
+
     def spend_steps(self, steps: int) -> None:
         self._steps -= steps
         if self._steps < 0:

@@ -55,9 +55,9 @@ class CompiledMapping:
     def reversible(self) -> frozenset[str]:
         return frozenset(self._backward)
 
-    def execute(self, source: Json) -> JsonObject:
+    def execute(self, source: Json, budget: Budget | None = None) -> JsonObject:
         """Each output that has a value. Raises `MAPPING_FAILED` for the first that fails."""
-        budget = Budget()
+        budget = budget or Budget()
         return {
             name: value
             for name, output in self._forward.items()
@@ -71,8 +71,15 @@ class CompiledMapping:
 
     def simulate(self, sources: Iterable[Json]) -> Simulation:
         """Run every output on every input, going on past failures."""
-        coverage = {name: {"present": 0, "missing": 0, "failed": 0} for name in self._forward}
+        coverage = self.coverage(())
         return Simulation([self._counted(source, coverage) for source in sources], coverage)
+
+    def coverage(self, sources: Iterable[Json]) -> dict[str, dict[str, int]]:
+        """A simulation's coverage, without holding its results."""
+        coverage = {name: {"present": 0, "missing": 0, "failed": 0} for name in self._forward}
+        for source in sources:
+            self._counted(source, coverage)
+        return coverage
 
     def _counted(self, source: Json, coverage: dict[str, dict[str, int]]) -> JsonObject | MemorixError:
         budget, values, failure = Budget(), {}, None

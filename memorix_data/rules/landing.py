@@ -8,6 +8,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import MISSING, Json, JsonObject, same
+from memorix_data.mapping import Budget
 from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
@@ -62,13 +63,17 @@ class Lander:
         )
         self._outputs = [(path, name) for path, name in paths if path != _RECORD_ID]
         named = [path for path, _ in self._outputs]
+        self._characters = 0
         self._arrays = _arrays_among(named)
         self._named = list(dict.fromkeys(_outermost(path, self._arrays) for path in named))
         self.is_plain = not request.step_id and all(path[0] in ("data", "concept") for path in named)
         """Whether every output is stored just as it is mapped, and shown to everyone."""
 
     def plan(self, payload: Json) -> "Land | Tombstone":
-        outputs = self.mapping.compiled.execute(payload)
+        # A mapping can make far more than it is given, and what it has made waits in memory for its flush.
+        Limit.MAPPED.check(self._characters)
+        outputs = self.mapping.compiled.execute(payload, budget := Budget())
+        self._characters += budget.characters_spent
         values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
         absent = [path for path, name in self._outputs if name not in outputs]
         if self._arrays:

@@ -52,7 +52,7 @@ class Landing:
                         previews.append(record)
         if not request.dry_run:
             return report.to_json()
-        coverage = (await asyncio.to_thread(mapping.compiled.simulate, request.payloads)).coverage
+        coverage = await asyncio.to_thread(mapping.compiled.coverage, request.payloads)
         reply = report.to_json() | {"dryRun": True, "records": previews, "coverage": coverage}
         return reply | {"truncated": True} if room < 0 else reply
 

@@ -235,3 +235,13 @@ async def test_landing_the_same_payload_again_still_meets_todays_rules(crm):
         stricter = object_type("things", content_type(deletion="logical", **rule))
         await crm.ensure(PACK | {"objectTypes": [stricter, PACK["objectTypes"][1]]})
         assert (await land(crm, payload(1)))["results"][0]["error"]["code"] == code
+
+
+async def test_a_mapping_that_multiplies_its_input_cannot_fill_the_memory(api):
+    wide = {"op": "template", "template": "{name}" * 200, "vars": {"name": path("name")}}
+    await api.ensure(PACK | {"mappings": [mapping("fields", "source", "things", {"data.name": wide})]})
+    results = (await land(api, *(payload(n, "x" * 50_000) for n in range(20))))["results"]
+    assert [
+        "record limit" in results[0]["error"]["message"],
+        "mapped output" in results[-1]["error"]["message"],
+    ] == [True, True]
