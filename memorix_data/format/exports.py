@@ -179,5 +179,7 @@ class ExportReader:
                     self._number, f"counts {counts.get(name, 0)!r:.20} in {name:.200}, but {found}."
                 )
         if checksum != self._digest.hexdigest():
-            raise invalid(self._number, "has a checksum that does not match, so the file was altered.")
+            raise invalid(
+                self._number, "has a checksum that does not match: the file was altered or reformatted."
+            )
         self._verified = True

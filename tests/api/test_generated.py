@@ -35,6 +35,8 @@ REAL = {
 # These would take away what the other requests are to meet.
 HARMLESS = {"DELETE /api/metadata/raw": {"agentId": "market"}, "DELETE /api/data/subject": {"dryRun": True}}
 
+schemathesis.serializer.alias("application/x-ndjson", "text/plain")
+
 
 @pytest.fixture(scope="module")
 def org(server):
@@ -77,8 +79,6 @@ def test_no_request_is_a_server_error_and_every_reply_fits_its_schema(document, 
             case.path_parameters = {"id": org if endpoint.method == "GET" else f"{org}-absent"}
         elif "/abstracts/" in endpoint.path and kind < 3:
             case.path_parameters = {"id": "RISK"}
-        if endpoint.docs.body_media_type:
-            case.media_type = "text/plain"
         case.call_and_validate(checks=CHECKS, timeout=60)
 
     check()
