@@ -19,18 +19,28 @@ def value_of(term: Term, record: JsonObject) -> Json:
     return cast_to(term.cast, field_at(record, term.path))
 
 
-def matcher(predicate: Predicate) -> Matcher:
-    """The predicate as a test of records. Its operands are read here, once, and not for each record."""
+def matcher(predicate: Predicate, check_time: Callable[[], object]) -> Matcher:
+    """The predicate as a test of records. Its operands are read here, once, and not for each record.
+
+    One record can be large enough to outlast a read, so `check_time` may raise before each comparison.
+    """
     match predicate:
         case AllOf(parts) | AnyOf(parts):
-            tests, combine = list(map(matcher, parts)), all if isinstance(predicate, AllOf) else any
+            tests = [matcher(part, check_time) for part in parts]
+            combine = all if isinstance(predicate, AllOf) else any
             return lambda record: combine(test(record) for test in tests)
         case Not(part):
-            negated = matcher(part)
+            negated = matcher(part, check_time)
             return lambda record: not negated(record)
     assert isinstance(predicate, Comparison)
     term, compares = predicate.term, _comparer(predicate.operator, predicate.operand)
-    return lambda record: (value := value_of(term, record)) is not MISSING and compares(value)
+
+    def holds(record: JsonObject) -> bool:
+        check_time()
+        value = value_of(term, record)
+        return value is not MISSING and compares(value)
+
+    return holds
 
 
 def _comparer(word: str, operand: Json) -> Callable[[Json], bool]:

@@ -36,7 +36,8 @@ def presented(source: Source, row: JsonObject, caller: str) -> JsonObject:
     selected: JsonObject = {root: record[root] for root in _ALWAYS_SELECTED} | {"data": {}}
     if source.projection:
         selected[PROPERTIES] = {}
-    for path in source.select:
+    discriminator = source.content_type.discriminator  # its value is the address's variant
+    for path in (*source.select, discriminator.path) if discriminator else source.select:
         if (value := field_at(record, path)) is not MISSING:
             selected = with_value(selected, path, value)
     return selected

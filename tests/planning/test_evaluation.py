@@ -1,9 +1,13 @@
 import pytest
 
-from memorix_data.grammar.predicates import Comparison, Term
+from memorix_data.grammar.predicates import AnyOf, Comparison, Term
 from memorix_data.planning.evaluation import matcher, mismatch_finder
 
 VALUE = Term(("data", "v"))
+
+
+def untimed(predicate):
+    return matcher(predicate, lambda: None)
 
 
 class Watched(list):
@@ -32,14 +36,21 @@ class Watched(list):
     ],
 )
 def test_a_list_holds_a_value_by_strict_equality(value, is_listed):
-    matches = matcher(Comparison(VALUE, "in", [1, None, {"a": 1, "b": [2]}]))
+    matches = untimed(Comparison(VALUE, "in", [1, None, {"a": 1, "b": [2]}]))
     assert matches({"data": {"v": value}}) is is_listed
 
 
-@pytest.mark.parametrize(("prepare", "wanted"), [(matcher, [True, False]), (mismatch_finder, [False, True])])
+@pytest.mark.parametrize(("prepare", "wanted"), [(untimed, [True, False]), (mismatch_finder, [False, True])])
 def test_a_long_list_is_not_read_again_for_each_record(prepare, wanted):
     operands = Watched(range(10_000))
     test = prepare(Comparison(VALUE, "in", operands))
     passes = operands.passes
     assert [test({"data": {"v": value}}) for value in (9_999, "x")] == wanted
     assert operands.passes == passes
+
+
+def test_the_time_limit_stops_a_filter_inside_one_record():
+    comparisons_left = [None] * 2
+    matches = matcher(AnyOf((Comparison(VALUE, "contains", False),) * 3), comparisons_left.pop)
+    with pytest.raises(IndexError):
+        matches({"data": {"v": [0, 0]}})

@@ -1,12 +1,14 @@
 """One caller's reads at one moment: a plan's rows, with what only this process can compute."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
+from memorix_data.grammar.predicates import Predicate
 from memorix_data.metadata.visible import Visible
 from memorix_data.planning.evaluation import matcher, mismatch_finder, value_of
 from memorix_data.planning.order import Position, order_key, sortable
@@ -73,21 +75,30 @@ class Reading:
     async def scan(self, source: Source, after: Position | None = None) -> Batches:
         """Every row that passes the whole filter, with its properties, in address order."""
         scanned = 0
-        passes, is_mismatched = matcher(source.residual), mismatch_finder(source.residual)
+        passing = self._sieve(source.residual) if source.filters_in_process else None
         stored = rows.in_address_order(self.read, source, Wanted(after))
         async with aclosing(self._with_properties(source, stored)) as batches:
             async for batch in batches:
                 scanned += len(batch)
                 if scanned > SCAN_LIMIT:
                     raise too_expensive(f"scan limit of {SCAN_LIMIT:,} rows with computed properties")
-                passed = []
-                for row in batch:
-                    if passes(row):
-                        passed.append(row)
-                    else:
-                        self.rejected += 1
-                        self.mismatched += is_mismatched(row)
-                yield passed
+                # Up to 256 conditions on megabytes of rows would hold up every other request.
+                yield await asyncio.to_thread(passing, batch) if passing else batch
+
+    def _sieve(self, residual: Predicate) -> Callable[[list[JsonObject]], list[JsonObject]]:
+        passes, is_mismatched = matcher(residual, self.read.milliseconds_left), mismatch_finder(residual)
+
+        def passing(batch: list[JsonObject]) -> list[JsonObject]:
+            passed = []
+            for row in batch:
+                if passes(row):
+                    passed.append(row)
+                else:
+                    self.rejected += 1
+                    self.mismatched += is_mismatched(row)
+            return passed
+
+        return passing
 
     def _with_properties(self, source: Source, stored: Batches) -> Batches:
         return self._projected(source, source.projection, stored) if source.projection else stored

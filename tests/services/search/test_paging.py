@@ -125,6 +125,8 @@ async def test_the_list_filters_by_address_subject_and_state(api):
     assert await api.pages(CONTENT, objectType="cases") == []
     past = {"where": {"recordId": {"$eq": "s/k/a"}}, "atTxTime": "2999-01-01T00:00:00Z", "limit": 1}
     assert await found(api, "cases/notes", **past) == ["a", "a"]
+    selected = (await ask(api, "cases/notes", select=["concept.title"], limit=2))["records"]
+    assert [each["data"] for each in selected] == [{"kind": "plain"}, {"kind": "risk"}]
 
 
 @pytest.mark.parametrize(
