@@ -39,15 +39,14 @@ def main() -> int:
     mongod = find_mongod(Settings().mongod)
     root = Path(tempfile.mkdtemp(prefix="memorix-faults-"))
     print(f"Working in {root}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
-    found = []
+    failed = False
     for name in options.only or SCENARIOS:
         (folder := root / name).mkdir(exist_ok=True)
         with SCENARIOS[name](folder, mongod) as scenario:
             verdict = run(scenario, plan, folder)
-        print(_row(name, verdict), flush=True)
-        found += [f"{name}: {violation}" for violation in verdict.violations[:20]]
-    if found:
-        print("", *found, sep="\n")
+        print(_row(name, verdict), *verdict.violations[:20], sep="\n", flush=True)
+        failed |= bool(verdict.violations)
+    if failed:
         return 1
     shutil.rmtree(root)
     return 0

@@ -89,7 +89,7 @@ def _series(method: str, route: str, status: int) -> Histogram:
 
 
 def _causes(error: BaseException) -> list[dict[str, Any]]:
-    """The type and frames of an error, then of each error behind it."""
+    """The type, numeric code and frames of an error, then of each error behind it."""
     errors = [error]
     for each in errors:
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
@@ -98,6 +98,7 @@ def _causes(error: BaseException) -> list[dict[str, Any]]:
     return [
         {
             "type": f"{type(each).__module__}.{type(each).__qualname__}",
+            **({"code": code} if isinstance(code := getattr(each, "code", None), int) else {}),
             "frames": [
                 f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_qualname}"
                 for frame, line in traceback.walk_tb(each.__traceback__)

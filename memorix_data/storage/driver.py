@@ -51,29 +51,9 @@ _RAW_BATCH_ROWS = 4096
 _BATCH_BYTES = 4 * 1024 * 1024
 _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
 # Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
-_PASSING = {
-    6,
-    7,
-    24,
-    64,
-    89,
-    91,
-    133,
-    134,
-    175,
-    189,
-    202,
-    215,
-    246,
-    262,
-    9001,
-    10107,
-    11600,
-    11602,
-    13388,
-    13435,
-    13436,
-}
+_PASSING = {6, 7, 24, 64, 89, 91, 133, 134, 175, 189, 202, 215, 246, 262, 9001}
+_PASSING |= {10107, 11600, 11602, 13388, 13435, 13436}
+_PASSING |= {211}  # a server that has just restarted has yet to load the keys that sign cluster times
 
 
 def connect(url: str) -> Client:
@@ -110,7 +90,8 @@ async def transaction(client: Client, read_concern: ReadConcern) -> AsyncIterato
         try:
             yield session
         finally:
-            if session.in_transaction:  # motor would abort it on the event loop, stalling every request
+            # Motor would abort it on the event loop, stalling every request.
+            if session.delegate.in_transaction:
                 await session.end_session()
 
 

@@ -6,6 +6,7 @@ from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 from pymongo.read_concern import ReadConcern
 
+from memorix_data.errors import MemorixError
 from memorix_data.storage import driver, transactions
 from memorix_data.storage.layout import Tenant, database_names
 
@@ -37,3 +38,8 @@ async def test_an_abandoned_transaction_is_aborted(runtime, mongo_url, org, monk
         await transactions.abort_abandoned(runtime.client)
         with pytest.raises(OperationFailure, match="aborted"):
             session.commit_transaction()
+
+
+def test_a_server_that_is_still_loading_its_signing_keys_is_an_outage():
+    with pytest.raises(MemorixError, match="out of reach"), driver.translated():
+        raise OperationFailure("No keys found for HMAC", 211)
