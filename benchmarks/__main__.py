@@ -6,14 +6,17 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import uvloop
 
-from benchmarks import memorix, peers
+from benchmarks import backup, memorix, peers, queries, vectors
 from benchmarks.load import Figures, Turns
+from memorix_data.runtime import Runtime
+from memorix_data.scope import Scope
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import embedded_mongodb
 
@@ -84,15 +87,27 @@ def at_scale(mongo_url: str, turns: Turns) -> None:
         orgs = {size: memorix.new_org(server, f"size-{size}").holding(size) for size in (100_000, 1_000_000)}
         figures = turns.compare({f"Get, {size:,} stored": org.get() for size, org in orgs.items()})
         figures |= turns.compare({f"Create, {size:,} stored": org.create() for size, org in orgs.items()})
-        memory = max(each.memory_info().rss for each in psutil.Process(server.pid).children(recursive=True))
+        memory = server.worker_megabytes()
     ratios(figures, *((f"{work}, 1,000,000 stored", f"{work}, 100,000 stored") for work in ("Create", "Get")))
-    print(f"Having stored and served them all, the worker holds {memory / 1e6:.0f} MB.\n")
+    print(f"Having stored and served them all, the worker holds {memory:.0f} MB.\n")
+
+
+def in_process(report: Callable[[Runtime, Scope], Awaitable[None]]) -> Callable[[str, Turns], None]:
+    async def run(mongo_url: str) -> None:
+        async with Runtime.open(Settings(mongo_url=mongo_url)) as runtime:
+            await report(runtime, Scope())
+        print()
+
+    return lambda mongo_url, _: uvloop.run(run(mongo_url))
 
 
 PARTS: dict[str, Callable[[str, Turns], None]] = {
     "peers": against_peers,
     "itself": against_itself,
     "scale": at_scale,
+    "queries": in_process(queries.report),
+    "vectors": in_process(vectors.report),
+    "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }
 
 

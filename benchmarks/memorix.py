@@ -14,9 +14,10 @@ import httpx
 
 from benchmarks.load import Load
 from benchmarks.processes import Server, serving
-from benchmarks.records import BULK, PAGE, STATUSES, STORED, TEAMS, fields, json_types
+from benchmarks.records import BULK, PAGE, STATUSES, STORED, TEAMS, fields, json_types, pack
 
 _ADMIN_KEY = secrets.token_urlsafe(32)
+ADMIN = {"authorization": f"Bearer {_ADMIN_KEY}"}
 _CONTENT = "/api/data/content"
 _PICKS = 200_000
 
@@ -24,27 +25,14 @@ _PICKS = 200_000
 def _pack(object_types: int) -> dict[str, Any]:
     schema = {"type": "object", "required": list(json_types())}
     schema["properties"] = {name: {"type": kind} for name, kind in json_types().items()}
-    content_type = {"id": "snapshots", "profile": {"allowSnapshotBuckets": False}, "schema": {"": schema}}
     declared = [
         {"path": "data.status", "valueType": "string", "enum": STATUSES},
         {"path": "data.team", "valueType": "string"},
     ]
     outputs = {f"data.{name}": {"op": "path", "path": name} for name in json_types()}
     mapping = {"id": "tickets", "purpose": "source", "sourceId": "desk", "map": outputs}
-    return {
-        "format": "memorix-metadata/1",
-        "agentId": "bench",
-        "agents": [{"id": "bench", "name": "Benchmark"}],
-        "objectTypes": [
-            {
-                "id": name,
-                "name": name,
-                "dataCategory": "entity",
-                "contentTypes": [content_type],
-                "fields": declared,
-            }
-            for name in ["tickets", *(f"other-{number}" for number in range(1, object_types))]
-        ],
+    names = ["tickets", *(f"other-{number}" for number in range(1, object_types))]
+    return pack(names, declared, schema={"": schema}) | {
         "sources": [{"id": "desk"}],
         "mappings": [mapping | {"objectType": "tickets", "contentType": "snapshots"}],
     }
@@ -131,7 +119,7 @@ def _landing(keys: list[str]) -> dict[str, Any]:
 
 
 def new_org(server: Server, name: str, object_types: int = 2) -> Org:
-    admin = Org(server.url, {"authorization": f"Bearer {_ADMIN_KEY}"})
+    admin = Org(server.url, ADMIN)
     key = admin.post("/api/keys", {"orgId": name, "caller": "bench", "scopes": ["read", "write", "metadata"]})
     org = Org(server.url, {"authorization": f"Bearer {key['key']}"})
     org.post("/api/metadata/ensure", _pack(object_types))

@@ -10,11 +10,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 
 @dataclass(frozen=True)
 class Server:
     url: str
     pid: int
+
+    def worker_megabytes(self) -> float:
+        """The resident size of its largest child process."""
+        return max(each.memory_info().rss for each in psutil.Process(self.pid).children(recursive=True)) / 1e6
 
 
 @contextmanager

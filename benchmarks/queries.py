@@ -1,30 +1,23 @@
 """How the cost of a page of 100 varies with the collection's size, the page's depth and the moment read.
 
-Run it as `python -m benchmarks.queries`. It calls the service in this process and encodes each reply, so no
-HTTP cost evens the ratios out. The cases take turns, and each figure is a median.
+It calls the service in this process and encodes each reply, so no HTTP cost evens the ratios out. The cases
+take turns, and each figure is a median.
 """
 
-import argparse
-import asyncio
 import statistics
-import tempfile
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import islice
-from pathlib import Path
 
 import orjson
 import pymongo
 
+from benchmarks.records import pack
 from memorix_data.format.address import Address
 from memorix_data.format.times import timestamp
 from memorix_data.runtime import Runtime
 from memorix_data.scope import Scope
-from memorix_data.settings import Settings
-from memorix_data.storage.embedded import embedded_mongodb
-from memorix_data.storage.layout import database_name, database_names, revision_key, row_key
+from memorix_data.storage.layout import database_name, revision_key, row_key
 
 DAY = 86_400_000_000
 REVISIONS = 10
@@ -34,24 +27,10 @@ PAGES = {
     "indexed sort, asc": {"sort": [{"path": "score"}]},
     "indexed sort, desc": {"sort": [{"path": "score", "order": "desc"}]},
 }
-PACK = {
-    "format": "memorix-metadata/1",
-    "agentId": "bench",
-    "agents": [{"id": "bench", "name": "Benchmark"}],
-    "objectTypes": [
-        {
-            "id": name,
-            "name": name,
-            "dataCategory": "entity",
-            "contentTypes": [{"id": "snapshots", "profile": {"allowSnapshotBuckets": False}}],
-            "fields": [
-                {"path": "data.team", "valueType": "string"},
-                {"path": "data.score", "valueType": "number"},
-            ],
-        }
-        for name in ("small", "large")
-    ],
-}
+PACK = pack(
+    ["small", "large"],
+    [{"path": "data.team", "valueType": "string"}, {"path": "data.score", "valueType": "number"}],
+)
 
 
 def row(object_type: str, number: int, revision: int) -> dict:
@@ -121,7 +100,9 @@ async def medians(runtime: Runtime, scope: Scope, queries: list[dict], rounds: i
     return [statistics.median(each) for each in samples]
 
 
-async def report(runtime: Runtime, scope: Scope, size: int, rounds: int) -> None:
+async def report(runtime: Runtime, scope: Scope, size: int = 50_000, rounds: int = 200) -> None:
+    await runtime.installer.ensure(scope, PACK)
+    load(runtime.client.delegate[database_name(scope.org, "entity")], size)
     large = f"{10 * size:,}"
     print(f"| Page of 100, ms | First of {size:,} | First of {large} | Ratio | Last of {large} | Ratio |")
     print("|---|---|---|---|---|---|")
@@ -138,34 +119,3 @@ async def report(runtime: Runtime, scope: Scope, size: int, rounds: int) -> None
         queries = [{"find": "small"}, {"find": "small", "atValidTime": revision * DAY}]
         present, past = await medians(runtime, scope, queries, rounds)
         print(f"| As of revision {revision} | {present:.2f} | {past:.2f} | {past / present:.2f} |")
-
-
-async def run(url: str, size: int, rounds: int) -> None:
-    scope = Scope(f"bench-{uuid.uuid4().hex[:8]}")
-    with pymongo.MongoClient(url) as mongo:
-        try:
-            async with Runtime.open(Settings(mongo_url=url)) as runtime:
-                await runtime.installer.ensure(scope, PACK)
-                load(mongo[database_name(scope.org, "entity")], size)
-                await report(runtime, scope, size, rounds)
-        finally:
-            for name in database_names(scope.org):
-                mongo.drop_database(name)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mongo-url", help="a replica set to use in place of an embedded MongoDB")
-    parser.add_argument("--thousands", type=int, default=50, help="records in the small collection")
-    parser.add_argument("--rounds", type=int, default=200)
-    arguments = parser.parse_args()
-    with ExitStack() as stack:
-        url = arguments.mongo_url
-        if url is None:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="memorix-bench-"))
-            url = stack.enter_context(embedded_mongodb(Path(folder), Settings().mongod))
-        asyncio.run(run(url, 1000 * arguments.thousands, arguments.rounds))
-
-
-if __name__ == "__main__":
-    main()

@@ -36,3 +36,11 @@ def fields(key: str, number: int) -> dict[str, Any]:
 def json_types() -> dict[str, str]:
     names = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
     return {name: names[type(value)] for name, value in fields("", 0).items()}
+
+
+def pack(names: list[str], declared: list[dict[str, Any]], **content_type: Any) -> dict[str, Any]:
+    """Object types of these names, each with the `declared` fields and one content type, `snapshots`."""
+    snapshots = {"id": "snapshots", "profile": {"allowSnapshotBuckets": False}, **content_type}
+    shared = {"dataCategory": "entity", "contentTypes": [snapshots], "fields": declared}
+    object_types = [{"id": name, "name": name, **shared} for name in names]
+    return {"format": "memorix-metadata/1", "agentId": "bench", "objectTypes": object_types}

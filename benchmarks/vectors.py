@@ -1,31 +1,21 @@
 """A warm top 20 by the service, against NumPy's bare product and selection over the same vectors.
 
-Run it as `python -m benchmarks.vectors`. It stores seeded random vectors through the write path, calls the
-service in this process and encodes each reply. The cases take turns, each figure is a median, and every
-answer is checked against NumPy's.
+It stores seeded random vectors through the write path, calls the service in this process and encodes each
+reply. The cases take turns, each figure is a median, and every answer is checked against NumPy's.
 """
 
-import argparse
-import asyncio
 import statistics
-import tempfile
 import time
-import uuid
 from collections import defaultdict
-from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 import orjson
-import pymongo
 
+from benchmarks.records import pack
 from memorix_data.rules.requests import BatchRequest
 from memorix_data.rules.vectors import VectorsRequest
 from memorix_data.runtime import Runtime
 from memorix_data.scope import Scope
-from memorix_data.settings import Settings
-from memorix_data.storage.embedded import embedded_mongodb
-from memorix_data.storage.layout import database_names
 
 K = 20
 STEP = 1000
@@ -33,20 +23,7 @@ BARE = "bare NumPy"
 AFTER_A_WRITE = "no filter, just after a vector was stored"
 SHARES = {"no filter": 1000, "filter keeps 50%": 500, "filter keeps 5%": 50, "filter keeps 0.1%": 1}
 ROUTE = {"objectType": "notes", "contentType": "snapshots"}
-PACK = {
-    "format": "memorix-metadata/1",
-    "agentId": "bench",
-    "agents": [{"id": "bench", "name": "Benchmark"}],
-    "objectTypes": [
-        {
-            "id": "notes",
-            "name": "notes",
-            "dataCategory": "entity",
-            "contentTypes": [{"id": "snapshots", "profile": {"allowSnapshotBuckets": False}}],
-            "fields": [{"path": "data.bucket", "valueType": "number"}],
-        }
-    ],
-}
+PACK = pack(["notes"], [{"path": "data.bucket", "valueType": "number"}])
 
 
 def note(number: int) -> dict:
@@ -84,7 +61,10 @@ async def timed(runtime: Runtime, scope: Scope, matrix: np.ndarray, near: np.nda
     return taken
 
 
-async def report(runtime: Runtime, scope: Scope, size: int, dimensions: int, rounds: int) -> None:
+async def report(
+    runtime: Runtime, scope: Scope, size: int = 100_000, dimensions: int = 384, rounds: int = 200
+) -> None:
+    await runtime.installer.ensure(scope, PACK)
     random = np.random.default_rng(1)
     matrix = random.standard_normal((size, dimensions), np.float32)
     matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
@@ -112,34 +92,3 @@ async def report(runtime: Runtime, scope: Scope, size: int, dimensions: int, rou
     for name, taken in samples.items():
         median = statistics.median(taken)
         print(f"| {name} | {1000 * median:.1f} | {median / statistics.median(samples[BARE]):.2f} |")
-
-
-async def run(url: str, size: int, dimensions: int, rounds: int) -> None:
-    scope = Scope(f"bench-{uuid.uuid4().hex[:8]}")
-    with pymongo.MongoClient(url) as mongo:
-        try:
-            async with Runtime.open(Settings(mongo_url=url)) as runtime:
-                await runtime.installer.ensure(scope, PACK)
-                await report(runtime, scope, size, dimensions, rounds)
-        finally:
-            for name in database_names(scope.org):
-                mongo.drop_database(name)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mongo-url", help="a replica set to use in place of an embedded MongoDB")
-    parser.add_argument("--thousands", type=int, default=100, help="vectors to store")
-    parser.add_argument("--dimensions", type=int, default=384)
-    parser.add_argument("--rounds", type=int, default=100)
-    arguments = parser.parse_args()
-    with ExitStack() as stack:
-        url = arguments.mongo_url
-        if url is None:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="memorix-bench-"))
-            url = stack.enter_context(embedded_mongodb(Path(folder), Settings().mongod))
-        asyncio.run(run(url, 1000 * arguments.thousands, arguments.dimensions, arguments.rounds))
-
-
-if __name__ == "__main__":
-    main()

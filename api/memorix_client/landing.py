@@ -18,7 +18,14 @@ _STATUSES = ("created", "updated", "unchanged", "deleted", "failed")
 _PAYLOAD_POINTER = re.compile(r"(?<=^/payloads/)\d+")
 
 
-class LandOptions(TypedDict, total=False):
+class Run(TypedDict, total=False):
+    """What a mapping's run says of each change that it makes."""
+
+    reason: str | None
+    step_id: str | None
+
+
+class LandOptions(Run, total=False):
     identity_path: str | None
     title_path: str | None
     observed_at: Time | None
@@ -63,16 +70,19 @@ class Landing(Connection):
         max_deletes: int,
         observed_at: Time | None = None,
         dry_run: bool | None = None,
+        **run: Unpack[Run],
     ) -> Steps[BatchReply]:
         """Delete the rows that this mapping landed, except the record ids in `keep`."""
-        options = wire(max_deletes=max_deletes, observed_at=observed_at, dry_run=dry_run)
+        options = wire(max_deletes=max_deletes, observed_at=observed_at, dry_run=dry_run, **run)
         body = wire(mapping_id=mapping_id, keep=list(keep)) | options
         return self._send("POST", "/api/data/sweep", body, repeatable=bool(dry_run))
 
     @call
-    def complete(self, mapping_id: str, record_ids: list[str] | None = None) -> Steps[BatchReply]:
+    def complete(
+        self, mapping_id: str, record_ids: list[str] | None = None, **run: Unpack[Run]
+    ) -> Steps[BatchReply]:
         """Fill the missing paths that a completion mapping names."""
-        body = wire(mapping_id=mapping_id, record_ids=record_ids)
+        body = wire(mapping_id=mapping_id, record_ids=record_ids, **run)
         return self._send("POST", "/api/data/complete", body, repeatable=True)
 
     def _land(self, part: "_Part", options: JsonObject) -> Steps[LandedPart]:

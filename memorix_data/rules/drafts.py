@@ -89,8 +89,8 @@ def enveloped(
         if key != "_system" and (value or not _is_empty_bucket(key, value)):
             record[key] = value
     match record.get("concept"):
-        case {"identifiers": {"alternates": []} as identifiers} as concept:
-            record["concept"] = {**concept, "identifiers": _without(identifiers, "alternates")}
+        case {"identifiers": {"alternates": []} as identifiers}:
+            record["concept"] = {**record["concept"], "identifiers": _without(identifiers, "alternates")}
     match record.get("_markdown"):
         case {"source": "json"}:
             del record["_markdown"]

@@ -284,14 +284,3 @@ async def find_page(collection: Collection, where: Filter, limit: int, **options
         page.documents.pop()
         page.cut_short = True
     return page
-
-
-async def stream(collection: Collection, where: Filter, **options: Any) -> AsyncIterator[JsonObject]:
-    """Every match, decoded a batch at a time, with no time limit."""
-    cursor = collection.find(where, **options)
-    try:
-        with translated():
-            async for document in cursor:
-                yield decode(document)
-    finally:
-        await cursor.close()

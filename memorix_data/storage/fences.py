@@ -22,7 +22,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
-from memorix_data.storage.transactions import RETRY_SECONDS, TryAgain, abort_abandoned, transact
+from memorix_data.storage.transactions import RETRY_SECONDS, TryAgain, abort_abandoned, transact_patiently
 
 T = TypeVar("T")
 
@@ -100,9 +100,10 @@ async def between_flushes(tenant: Tenant, work: Callable[[Session], Awaitable[T]
     # Busy workers are rarely all between flushes at once, so ask them to wait.
     await _update_all(tenant, {"$set": {"yieldUntil": times.now() + _YIELD_MICROSECONDS}})
     try:
-        return await transact(tenant.client, fenced)
-    except (CatalogMovedError, MemorixError):
-        await _update_all(tenant, {"$unset": {"yieldUntil": 1}})
+        return await transact_patiently(tenant.client, fenced)
+    except (CatalogMovedError, MemorixError) as error:
+        if getattr(error, "code", None) is not Code.STORAGE_UNAVAILABLE:
+            await _update_all(tenant, {"$unset": {"yieldUntil": 1}})
         raise
 
 

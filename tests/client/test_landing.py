@@ -34,7 +34,8 @@ def test_land_complete_and_sweep(client):
         == 2
     )
     assert client.land("tracker-projects", [payload("a", team="x")], observed_at=april)["results"][0]["stale"]
-    assert client.complete("project-slug", ["tracker/project/a"])["counts"]["updated"] == 1
+    assert client.complete("project-slug", ["tracker/project/a"], step_id="slugs")["counts"]["updated"] == 1
+    assert next(client.records("projects"))["_metadata"] == {"stepId": "slugs"}
     swept = client.sweep("tracker-projects", {"tracker/project/a"}, max_deletes=1)
     assert [result["recordId"] for result in swept["results"]] == ["tracker/project/b"]
     assert [record["data"]["slug"] for record in client.records("projects")] == ["project-a"]

@@ -85,7 +85,9 @@ class Matrix:
 
     async def estimate(self, direction: NDArray[np.float64]) -> "Estimate":
         rows, query = self._rows[: len(self.keys)], direction.astype(np.float32)
-        cosines = rows @ query if rows.size < _INLINE_NUMBERS else await asyncio.to_thread(rows.dot, query)
+        cosines = (
+            rows @ query if rows.size < _INLINE_NUMBERS else await asyncio.to_thread(lambda: rows @ query)
+        )
         cosines[list(self._gone)] = -np.inf
         return Estimate(self, self.puts, cosines)
 
