@@ -1,12 +1,13 @@
 """The ASGI application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import NoReturn
 
-from fastapi import FastAPI, Request
-from starlette.exceptions import HTTPException
+from fastapi import FastAPI
+from fastapi.telemetry import TelemetryConfig
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from memorix_api import explorer, graphql, mcp, observability
 from memorix_api.gateway import Gateway
@@ -17,7 +18,6 @@ from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
 from memorix_data.settings import Settings
 
-# Paths are tried in order, so the busiest come first.
 _ROUTERS = (
     records.router,
     queries.router,
@@ -39,15 +39,21 @@ class _Application(FastAPI):
     def openapi(self) -> JsonObject:
         return _document()
 
+    def build_middleware_stack(self) -> ASGIApp:
+        """The gateway alone: it renders every error, and FastAPI's own five layers would only add cost."""
+        fixed = {
+            each.path: each.app for each in self.routes if isinstance(each, Route) and "{" not in each.path
+        }
+
+        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+            return fixed.get(scope.get("path", ""), self.router)(scope, receive, send)
+
+        return Gateway(dispatch, is_open=self.state.is_open)
+
 
 @cache
 def _document() -> JsonObject:
     return openapi_document(ENDPOINTS)
-
-
-async def _to_gateway(request: Request, error: Exception) -> NoReturn:
-    """The gateway renders the framework's errors like any other."""
-    raise error
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -61,8 +67,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             app.state.runtime = runtime
             yield
 
-    app = _Application(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    # FastAPI's own telemetry would record query strings, which hold record ids.
+    telemetry: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False}
+    app = _Application(lifespan=lifespan, openapi_url=None, redirect_slashes=False, telemetry=telemetry)
     app.router.routes.extend(routes_of(ENDPOINTS))
-    app.add_exception_handler(HTTPException, _to_gateway)
-    app.add_middleware(Gateway, is_open=settings.admin_key is None)
+    app.state.is_open = settings.admin_key is None
     return app

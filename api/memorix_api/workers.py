@@ -100,7 +100,7 @@ class _Worker:
 def _tune_interpreter() -> None:
     # A flush holds many thousands of short-lived objects, which the default thresholds scan again and again.
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(200_000, 20, 20)
     # The driver's threads need the interpreter several times in each round trip. At the default interval,
     # each time costs 5 ms while the event loop is busy, and MongoDB sits idle.
     sys.setswitchinterval(0.0005)

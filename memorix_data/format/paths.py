@@ -40,7 +40,7 @@ def field_at(value: Json, path: Path) -> Json:
 def value_at(value: Json, path: Path) -> Json:
     """The value at `path`, where a segment of digits also indexes an array, or MISSING."""
     for segment in path:
-        if isinstance(value, dict):
+        if type(value) is dict:
             value = value.get(segment, MISSING)
         elif (index := _index(value, segment)) is not None:
             value = value[index]
@@ -57,9 +57,14 @@ def with_value(root: JsonObject, path: Path, value: Json) -> JsonObject:
 def with_values(root: JsonObject, values: Iterable[tuple[Path, Json]]) -> JsonObject:
     """The same for many paths, in order. Each object is copied once, however many paths enter it."""
     copy = _Copy(root)
+    parent: Json = None
+    last: Path = ()
     for path, value in values:
-        parent, key = copy.place_of(path)
-        parent[key] = value
+        if type(parent) is dict and path[:-1] == last:  # siblings usually come together
+            parent[path[-1]] = value
+        else:
+            (parent, key), last = copy.place_of(path), path[:-1]
+            parent[key] = value
     return copy.root
 
 

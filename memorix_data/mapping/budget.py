@@ -2,6 +2,8 @@
 
 import json
 
+import orjson
+
 from memorix_data.format.limits import MIB
 from memorix_data.format.values import Json
 
@@ -10,8 +12,6 @@ MOST_NODES = 512
 MOST_ITEMS = 10_000
 MOST_STEPS = 250_000
 MOST_CHARACTERS = 32 * MIB
-
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 class EvaluationError(Exception):
@@ -48,7 +48,12 @@ def size_of(value: Json) -> int:
     """The characters in a text, an array or an object. Other values are too small to count."""
     if isinstance(value, str):
         return len(value)
-    return len(_encode(value)) if isinstance(value, dict | list) else 0
+    if not isinstance(value, dict | list):
+        return 0
+    try:
+        return len(orjson.dumps(value))
+    except TypeError:  # it holds something that the write will refuse, and name
+        return len(json.dumps(value))
 
 
 def check_item_count(count: int) -> None:

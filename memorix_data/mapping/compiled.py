@@ -19,7 +19,7 @@ class _Output:
         try:
             value = self.evaluate(source, budget)
             # Outputs share their input's values, so many of them can be small here and huge once written.
-            budget.spend_characters(size_of(value))
+            budget.spend_characters(len(value) if type(value) is str else size_of(value))
         except EvaluationError as error:
             raise self._failure(str(error)) from None
         except RecursionError:

@@ -103,6 +103,8 @@ class Read(Operation):
 
     def compile(self) -> Evaluator:
         path = () if self.path == "$" else parse_path(self.path.removeprefix("$."))
+        if len(path) == 1 and not (key := path[0]).isdigit():
+            return lambda current, _: current.get(key, MISSING) if isinstance(current, dict) else MISSING
         return lambda current, _: value_at(current, path)
 
 

@@ -75,10 +75,15 @@ class Lander:
         outputs = self.mapping.compiled.execute(payload, budget := Budget())
         self._characters += budget.characters_spent
         values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
-        absent = [path for path, name in self._outputs if name not in outputs]
+        whole = len(values) == len(self._outputs)
+        absent = [] if whole else [path for path, name in self._outputs if name not in outputs]
         if self._arrays:
             values, absent = self._with_arrays(values)
-        mapped = draft_of(edited({}, values))
+        # Only a discriminator makes `data` matter before the stored row has been read.
+        early = (
+            values if self.content_type.discriminator else [each for each in values if each[0][0] != "data"]
+        )
+        mapped = draft_of(edited({}, early)) if early else {}
         record_id, primary = self._identity(payload, outputs.get("recordId", MISSING), mapped)
         fallbacks = {_PRIMARY: primary, _TITLE: primary.get("value"), ("data",): {}}
         if isinstance(field_at(mapped, _PRIMARY), dict):

@@ -46,10 +46,11 @@ def writable_route(visible: Visible, object_type: str, content_type: str | None)
 
 def adopted_id(identifier: Json) -> str | None:
     """The record id that a whole identifier gives."""
-    match identifier:
-        case {"issuer": str(issuer), "kind": str(kind), "value": str(value)} if issuer and kind and value:
-            return f"{issuer}/{kind}/{value}"
-    return None
+    if not isinstance(identifier, dict):
+        return None
+    issuer, kind, value = identifier.get("issuer"), identifier.get("kind"), identifier.get("value")
+    whole = type(issuer) is type(kind) is type(value) is str and issuer and kind and value
+    return f"{issuer}/{kind}/{value}" if whole else None
 
 
 def address_of(draft: JsonObject, content_type: ContentType, record_id: str) -> Address:

@@ -29,7 +29,7 @@ def encode(document: JsonObject) -> RawBSONDocument:
 
 def decode(document: RawBSONDocument) -> JsonObject:
     raw = bytes(document.raw)
-    if b"$ref\0" in raw:
+    if _may_hold_a_reference(raw):
         # The driver would turn {"$ref", "$id"} into a DBRef, which loses keys and their order.
         return {key: _by_hand(value) for key, value in document.items()}
     return bson.decode(raw, _OPTIONS)
@@ -38,7 +38,11 @@ def decode(document: RawBSONDocument) -> JsonObject:
 def decode_all(documents: list[RawBSONDocument]) -> list[JsonObject]:
     """One call for them all takes two thirds of the time."""
     raw = b"".join([document.raw for document in documents])
-    return list(map(decode, documents)) if b"$ref\0" in raw else bson.decode_all(raw, _OPTIONS)
+    return list(map(decode, documents)) if _may_hold_a_reference(raw) else bson.decode_all(raw, _OPTIONS)
+
+
+def _may_hold_a_reference(raw: bytes) -> bool:
+    return b"$" in raw and b"$ref\0" in raw  # one byte is found fifty times faster than five
 
 
 def _by_hand(value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from bisect import bisect_right
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
@@ -26,7 +28,7 @@ from pymongo.read_concern import ReadConcern
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
-from memorix_data.storage.codec import decode, decode_all
+from memorix_data.storage.codec import decode_all
 from memorix_data.storage.turns import Turns
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
@@ -78,7 +80,10 @@ async def close(client: Client) -> None:
 
 @asynccontextmanager
 async def session_of(client: Client, *, snapshot: bool = False) -> AsyncIterator[Session]:
-    async with await client.start_session(causal_consistency=False, snapshot=snapshot) as session:
+    # Starting a session does no I/O, so it need not take motor's trip to a thread.
+    async with client.wrap(
+        client.delegate.start_session(causal_consistency=False, snapshot=snapshot)
+    ) as session:
         yield session
 
 
@@ -212,13 +217,15 @@ async def batches(
     cursor: Any = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
     try:
         while cursor.alive:
-            batch, size = [], 0
             async with turn(collection, "queries"), patiently():
-                async for document in cursor:
-                    batch.append(document)
-                    size += len(document.raw)
-                    if size >= _BATCH_BYTES or len(batch) == _BATCH_ROWS:
-                        break
+                received = await _received(cursor)
+            batch, size = [], 0
+            for document in received:
+                batch.append(document)
+                size += len(document.raw)
+                if size >= _BATCH_BYTES:
+                    yield decode_all(batch)
+                    batch, size = [], 0
             if batch:
                 yield decode_all(batch)
     except GeneratorExit:
@@ -244,7 +251,15 @@ async def raw_batches(collection: Collection, session: Session) -> AsyncGenerato
 
 
 async def _drain(cursor: Any) -> list[JsonObject]:
-    return [decode(document) for document in await cursor.to_list(None)]
+    return decode_all(await cursor.to_list(None))
+
+
+async def _received(cursor: Any) -> list[RawBSONDocument]:
+    """The next batch as MongoDB sent it, of at most 16 MiB. Motor has no public call for it."""
+    first = await anext(cursor, None)
+    received = [] if first is None else [first, *cursor._data()]
+    cursor._data().clear()
+    return received
 
 
 @dataclass(slots=True)
@@ -267,13 +282,14 @@ async def find_within(collection: Collection, where: Filter, budget: int, **opti
 
 async def _fill(cursor: Any, budget: int) -> Page:
     page = Page([], 0, False)
-    async for document in cursor:
-        if page.size + len(document.raw) > budget:
-            page.cut_short = True
-            await cursor.close()
-            break
-        page.size += len(document.raw)
-        page.documents.append(decode(document))
+    while cursor.alive and not page.cut_short:
+        received = await _received(cursor)
+        sizes = list(accumulate((len(document.raw) for document in received), initial=page.size))
+        fitting = bisect_right(sizes, budget) - 1
+        page.documents += decode_all(received[:fitting])
+        page.size, page.cut_short = sizes[fitting], fitting < len(received)
+    if cursor.alive:
+        await cursor.close()
     return page
 
 

@@ -1,7 +1,9 @@
 """The first records of an order, gathered in bounded memory."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 import orjson
@@ -20,12 +22,7 @@ class Hit(NamedTuple):
     record: JsonObject
     """As the reply shows it."""
     key: str
-    values: tuple[Json, ...]
-    size: int
-
-    @classmethod
-    def of(cls, record: JsonObject, key: str, values: tuple[Json, ...] = ()) -> "Hit":
-        return cls(record, key, values, size_of(record))
+    values: tuple[Json, ...] = ()
 
     @property
     def address(self) -> Address:
@@ -36,7 +33,7 @@ class Hit(NamedTuple):
         return Position(self.values, self.address)
 
 
-def size_of(item: JsonObject) -> int:
+def size_of(item: Json) -> int:
     """The bytes that an item adds to a reply."""
     return len(orjson.dumps(item)) + 1
 
@@ -58,7 +55,7 @@ class Page:
 
     @property
     def size(self) -> int:
-        return sum(hit.size for hit in self.hits)
+        return size_of(self.records)
 
     @property
     def resume_at(self) -> Position | None:
@@ -71,13 +68,12 @@ class Page:
         pool = [*self.hits, *([self.following] if self.following else ()), *hits]
         if not appended:
             pool.sort(key=lambda hit: order_key(hit.position, self.descending))
-        size = 0
-        for index, hit in enumerate(pool):
-            size += hit.size
-            if index == self.limit or (index and size > self.budget):
-                self.hits, self.following = pool[:index], hit
-                return
-        self.hits, self.following = pool, None
+        fitting = min(len(pool), self.limit)
+        # Nearly every page fits, and weighing it whole is three times quicker than weighing its records.
+        if size_of([hit.record for hit in pool[:fitting]]) > self.budget:
+            sizes = list(accumulate(size_of(hit.record) for hit in pool[:fitting]))
+            fitting = max(bisect_right(sizes, self.budget), min(fitting, 1))
+        self.hits, self.following = pool[:fitting], pool[fitting] if fitting < len(pool) else None
 
     def is_closed_to(self, hit: Hit) -> bool:
         """Whether nothing after this hit could change the page."""

@@ -70,7 +70,7 @@ class Reading:
 
     def _hit(self, source: Source, row: JsonObject) -> Hit:
         values = tuple(sortable(value_of(term, row)) for term in source.keys) if source.keys else ()
-        return Hit.of(presented(source, row, self.caller), row["_id"], values)
+        return Hit(presented(source, row, self.caller), row["_id"], values)
 
     async def scan(self, source: Source, after: Position | None = None) -> Batches:
         """Every row that passes the whole filter, with its properties, in address order."""
@@ -175,7 +175,7 @@ class Reading:
                 record_ids = frozenset(split_row_key(key)[0] for key in keys)
                 async for batch in self.scan(replace(source, record_ids=record_ids)):
                     page.add(
-                        Hit.of(presented(source, row, self.caller), row["_id"], (keys[row["_id"]],))
+                        Hit(presented(source, row, self.caller), row["_id"], (keys[row["_id"]],))
                         for row in batch
                         if row["_id"] in keys
                     )
