@@ -85,6 +85,8 @@ async def report(
         samples[BARE].append(time.perf_counter() - started)
         for name, share in SHARES.items():
             samples[name].append(await timed(runtime, scope, matrix, near, share))
+    for _ in range(rounds // 4):
+        near = random.standard_normal(dimensions, np.float32)
         matrix[0] = near / np.linalg.norm(near)
         await put(runtime, scope, matrix[:1], 0)
         samples[AFTER_A_WRITE].append(await timed(runtime, scope, matrix, near, 1000))

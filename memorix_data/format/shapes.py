@@ -60,6 +60,10 @@ def explain(fault: ErrorDetails, known_keys: Iterable[str] = ()) -> str:
             return "expected an object"
         case "list_type":
             return "expected an array"
+        case "too_short":
+            return f"expected {fault['ctx']['min_length']:,} or more entries"
+        case "too_long":
+            return f"expected at most {fault['ctx']['max_length']:,} entries"
         case "string_unicode":
             return "the text holds half of a surrogate pair; was it cut inside a character?"
     return fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected")

@@ -105,7 +105,7 @@ def _same_types(left: Json, right: Json) -> bool:
     if isinstance(left, dict):
         return all(type(value) is str or _same_types(value, right[key]) for key, value in left.items())
     if isinstance(left, list):
-        return all(map(_same_types, left, right))
+        return all(type(value) is str or _same_types(value, right[n]) for n, value in enumerate(left))
     return type(left) is type(right)
 
 

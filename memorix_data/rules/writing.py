@@ -7,6 +7,7 @@ import orjson
 
 from memorix_data.errors import Code, Issue, pointer
 from memorix_data.format.address import Address
+from memorix_data.format.envelope import SNAPSHOT_BUCKETS
 from memorix_data.format.limits import Limit
 from memorix_data.format.markdown import render_markdown
 from memorix_data.format.paths import BlockedPathError, field_at, with_value
@@ -73,7 +74,9 @@ class Change(RowCommand):
 
     def confirm(self, slot: Slot, row: JsonObject) -> Outcome:
         """What `settle` would answer to a draft of the stored row, which today's rules may refuse."""
-        check_envelope(self.content_type, row)
+        # The envelope passed when it was stored, and only these two parts of its check depend on the pack.
+        if self.content_type.discriminator or not SNAPSHOT_BUCKETS.isdisjoint(row):
+            check_envelope(self.content_type, row)
         check_access(self.content_type, self.address, slot, self.author, None)
         check_content(self.content_type, self.address.variant, shown(row, self.author.caller))
         return self.outcome("unchanged", slot)

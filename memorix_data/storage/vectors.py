@@ -35,6 +35,10 @@ def _head_key(vector_set: VectorSet) -> str:
     return NUL.join((vector_set.object_type, vector_set.content_type, "", vector_set.model))
 
 
+class OutdatedError(Exception):
+    """Vectors have been stored since the reader last looked."""
+
+
 @dataclass(frozen=True, slots=True)
 class Shelf:
     """Where one set is kept."""
@@ -63,6 +67,20 @@ class Shelf:
         where = {"_id": {"$in": list(keys)}}
         found = await driver.find(self.collection, where, projection=fields, session=session) if keys else []
         return {keys[each["_id"]]: each for each in found}
+
+    async def at_sequence(
+        self, sequence: int, addresses: Iterable[Address], fields: Sequence[str]
+    ) -> dict[Address, JsonObject]:
+        """`at`, with the head in the same read. Raises OutdatedError if the head is not at `sequence`."""
+        keys, head = {_key(address, self.model): address for address in addresses}, _head_key(self.vector_set)
+        where = {"_id": {"$in": [*keys, head]}}
+        found = {
+            each["_id"]: each
+            for each in await driver.find(self.collection, where, projection=[*fields, "sequence"])
+        }
+        if found.pop(head, {}).get("sequence") != sequence:
+            raise OutdatedError
+        return {keys[key]: each for key, each in found.items()}
 
     async def count(self) -> int:
         pipeline: list[driver.Filter] = [{"$match": {"set": NUL.join(self.vector_set)}}, {"$count": "count"}]

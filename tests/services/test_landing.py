@@ -245,3 +245,14 @@ async def test_a_mapping_that_multiplies_its_input_cannot_fill_the_memory(api):
         "record limit" in results[0]["error"]["message"],
         "mapped output" in results[-1]["error"]["message"],
     ] == [True, True]
+
+
+async def test_landing_the_same_payload_again_meets_a_descriptor_that_no_longer_allows_buckets(api):
+    generous = [
+        object_type(name, content_type(deletion="logical", buckets=True)) for name in ("things", "tracked")
+    ]
+    await api.ensure(PACK | {"objectTypes": generous})
+    await land(api, payload(1))
+    await api.patch(landed(1), set={"insights.score": 1})
+    await api.ensure(PACK)
+    assert (await land(api, payload(1)))["results"][0]["error"]["issues"][0]["code"] == "V2-BUCKET"

@@ -89,7 +89,7 @@ class Matrix:
             rows @ query if rows.size < _INLINE_NUMBERS else await asyncio.to_thread(lambda: rows @ query)
         )
         cosines[list(self._gone)] = -np.inf
-        return Estimate(self, self.puts, cosines)
+        return Estimate(self, self.puts, self.sequence, cosines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +98,7 @@ class Estimate:
 
     matrix: Matrix
     puts: int
+    sequence: int
     cosines: NDArray[np.float32]
 
     def _most(self, cosine: float) -> float:
@@ -128,6 +129,8 @@ class Estimate:
 @dataclass(slots=True)
 class _Entry:
     matrix: Matrix | None = None
+    settled: bool = False
+    """Whether the matrix lacked nothing when it was last checked."""
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -153,7 +156,8 @@ class Matrices:
             matrix = entry.matrix
             if matrix and (matrix.token, matrix.dimensions) != (token, head.dimensions):
                 matrix = None
-            if matrix is None or matrix.sequence < head.sequence:
+            entry.settled = matrix is not None and matrix.sequence >= head.sequence
+            if not entry.settled:
                 try:
                     if matrix is None or not await _catch_up(matrix, shelf):
                         matrix = entry.matrix = None
@@ -161,6 +165,18 @@ class Matrices:
                 finally:
                     self._trim()
             return await matrix.estimate(direction) if matrix else None
+
+    async def unchecked(self, shelf: Shelf, token: str, direction: NDArray[np.float64]) -> Estimate | None:
+        """From the cached matrix, if that is likely to be whole. The caller has to check its sequence."""
+        key = shelf.tenant.org, shelf.vector_set
+        entry = self._entries.get(key)
+        if entry is None or not entry.settled:
+            return None
+        self._entries.move_to_end(key)
+        async with entry.turn:
+            matrix = entry.matrix
+            usable = matrix and (matrix.token, matrix.dimensions) == (token, len(direction))
+            return await matrix.estimate(direction) if matrix and usable else None
 
     async def _load(self, entry: _Entry, shelf: Shelf, head: VectorHead, token: str) -> Matrix | None:
         """A new matrix with room to grow. Loading afresh is also what sheds the rows of erased vectors."""

@@ -9,6 +9,7 @@ import heapq
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ from memorix_data.services.search.pages import PAGE_BYTES, Hit
 from memorix_data.services.vectors.keywords import Keywords
 from memorix_data.services.vectors.matrices import Estimate, directions
 from memorix_data.storage.layout import split_row_key
-from memorix_data.storage.vectors import Shelf
+from memorix_data.storage.vectors import OutdatedError, Shelf
 
 _DIGITS = 12
 """Rounding lets a vector score exactly 1 against itself."""
@@ -94,15 +95,30 @@ class Ranking:
                 await self._settle({at: each for at, each in batch.items() if at not in seen}, best)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the nearest vectors alone decide the answer."""
+        present = self.reading.read.moment.is_present
+        return present and self.keywords is None and self.source.record_ids is None and self._is_unfiltered
+
+    async def offer_unchecked(self, estimate: Estimate, best: Best) -> bool:
+        """Saves reading the set's head first. False, and `best` is void, if `estimate` was not enough."""
+        try:
+            return await self._at_once(estimate, best, set(), estimate.sequence)
+        except OutdatedError:
+            return False
+
+    @property
     def _is_unfiltered(self) -> bool:
         return self.source.where == EVERYTHING and not self.source.filters_in_process
 
-    async def _at_once(self, estimate: Estimate, best: Best, seen: set[Address]) -> bool:
+    async def _at_once(
+        self, estimate: Estimate, best: Best, seen: set[Address], sequence: int | None = None
+    ) -> bool:
         """The usual case in one round trip, which reads the leaders' records and vectors side by side."""
         leaders, others = estimate.leaders(best.k + _SPARE)
         hopeful = {address: Candidate() for address, bound in leaders.items() if best.admits(bound)}
         scores, page = await asyncio.gather(
-            self._exact(hopeful), self.reading.chosen([self.source], list(hopeful), PAGE_BYTES)
+            self._exact(hopeful, sequence), self.reading.chosen([self.source], list(hopeful), PAGE_BYTES)
         )
         if page.following:
             return False
@@ -184,15 +200,18 @@ class Ranking:
         likeness = min(max(cosine, 0.0), 1.0)
         return round(self.alpha * likeness + (1 - self.alpha) * candidate.keyword_score, _DIGITS)
 
-    async def _exact(self, candidates: Mapping[Address, Candidate]) -> dict[Address, float]:
+    async def _exact(
+        self, candidates: Mapping[Address, Candidate], sequence: int | None = None
+    ) -> dict[Address, float]:
         read, dimensions, addresses = self.reading.read, len(self.direction), list(candidates)
         fields = _PRESENT_FIELDS if read.moment.is_present else _PAST_FIELDS
         step, scores = _STEP_NUMBERS // dimensions, {}
-        for start in range(0, len(addresses), step):
+        fetch = self.shelf.at if sequence is None else partial(self.shelf.at_sequence, sequence)
+        for start in range(0, max(len(addresses), 1), step):  # the sequence is checked even with no candidate
             read.milliseconds_left()
             vectors = {
                 address: stored["vector"]
-                for address, stored in (await self.shelf.at(addresses[start : start + step], fields)).items()
+                for address, stored in (await fetch(addresses[start : start + step], fields)).items()
                 if self._existed(address, stored, candidates[address])
                 and len(stored["vector"]) == dimensions * FLOAT.itemsize
             }

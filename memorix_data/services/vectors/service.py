@@ -86,6 +86,14 @@ class Vectors:
         best = Best(target.clause.k or plan.limit, target.clause.min_score)
         one_page = best.k <= plan.limit and len(plan.sources) == 1
         rankings = [target.ranking(reading, source) for source in plan.sources]
+        token = reading.visible.catalog.token
+        if one_page and rankings[0].is_plain:
+            cached, trial = (
+                await self.matrices.unchecked(rankings[0].shelf, token, target.direction),
+                Best(best.k, best.least),
+            )
+            if cached and await rankings[0].offer_unchecked(cached, trial):
+                return Ranked(trial.scores, trial.hits)
         heads = [await ranking.shelf.head() for ranking in rankings]
         if not any(head.dimensions for head in heads):
             await self._check_declared(reading, plan, target.model)
@@ -96,7 +104,6 @@ class Vectors:
                 at = "/vector/near" if target.clause.near else "/vector/model"
                 raise invalid(at, wrong_length(head.vector_set, head.dimensions, len(target.direction)))
             if reading.read.moment.is_present:
-                token = reading.visible.catalog.token
                 with _off_the_clock(reading):
                     estimate = await self.matrices.estimate(ranking.shelf, head, token, target.direction)
                 ranking = replace(ranking, estimate=estimate)

@@ -173,3 +173,15 @@ async def test_an_import_under_the_same_name_is_not_answered_from_the_old_cache(
     await api.ok("DELETE", f"/api/orgs/{api.org}", confirm=api.org)
     await api.post(f"/api/orgs/{api.org}/import", exported)
     assert await nearest(api, [1, 0], k=1) == ["0"]
+
+
+async def test_a_cache_that_has_been_quiet_still_notices_a_new_vector_and_an_erased_one(api):
+    await api.ensure(pack())
+    await store(api, a={}, b={})
+    await put(api, a=[1, 1])
+    assert [await nearest(api, [1, 0]) for _ in range(3)] == [["a"]] * 3
+    await put(api, b=[1, 0])
+    assert [await nearest(api, [1, 0]) for _ in range(3)] == [["b", "a"]] * 3
+    await api.delete(record("b"))
+    await store(api, b={})
+    assert await nearest(api, [1, 0]) == ["a"]
