@@ -34,7 +34,7 @@ def test_every_error_code_is_documented_with_its_status():
 
 
 def test_every_issue_code_is_documented():
-    codes = set(re.findall(r'"((?:V2|META)(?:-[A-Z]+)+)"', SOURCE)) - {"META-REF"}
+    codes = set(re.findall(r'"((?:V2|META)(?:-[A-Z]+)+)"', SOURCE))
     assert len(codes) > 20
     assert {code for code in codes if f"`{code}`" not in MANUAL} == set()
 
