@@ -92,7 +92,7 @@ def _check_shape(review: Review) -> None:
     try:
         shapes.Pack.model_validate(review.pack.value, extra="forbid")
     except ValidationError as error:
-        for fault in error.errors(include_url=False, include_context=False):
+        for fault in error.errors(include_url=False):
             shape = _shape_holding(fault["loc"])
             if fault["type"] == "extra_forbidden":
                 _report_unknown_key(review, shape, fault)

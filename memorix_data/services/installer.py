@@ -27,7 +27,7 @@ from memorix_data.storage.provision import drop_unused_indexes, provision
 
 _MOST_PACKS = 100
 _DEPEND_ON_OTHERS = (
-    "META-REF",
+    "META-REF-",
     "META-BIND-PROP",
     "META-BIND-REVERSE",
     "META-BIND-TYPE",
