@@ -61,9 +61,9 @@ def explain(fault: ErrorDetails, known_keys: Iterable[str] = ()) -> str:
         case "list_type":
             return "expected an array"
         case "too_short":
-            return f"expected {fault['ctx']['min_length']:,} or more entries"
+            return f"too few entries; expected at least {fault['ctx']['min_length']:,}"
         case "too_long":
-            return f"expected at most {fault['ctx']['max_length']:,} entries"
+            return f"too many entries; expected at most {fault['ctx']['max_length']:,}"
         case "string_unicode":
             return "the text holds half of a surrogate pair; was it cut inside a character?"
     return fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected")

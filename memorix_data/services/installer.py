@@ -27,7 +27,12 @@ from memorix_data.storage.provision import drop_unused_indexes, provision
 
 _MOST_PACKS = 100
 _DEPEND_ON_OTHERS = (
-    "META-REF-",
+    "META-REF-ABSTRACT",
+    "META-REF-CONTENT",
+    "META-REF-MAPPING",
+    "META-REF-OBJECT",
+    "META-REF-PROPERTY",
+    "META-REF-SOURCE",
     "META-BIND-PROP",
     "META-BIND-REVERSE",
     "META-BIND-TYPE",
@@ -119,9 +124,7 @@ def _validated(sent: Sequence[Json], installed: Installed, several: bool) -> lis
     prefixes = [f"/{n}" if several else "" for n in range(len(sent))]
     validations = [validate_pack(pack, current.values()) for pack in sent]
     repeated: list[Issue] = []
-    if several and all(
-        issue.code.startswith(_DEPEND_ON_OTHERS) for each in validations for issue in each.issues
-    ):
+    if several and all(issue.code in _DEPEND_ON_OTHERS for each in validations for issue in each.issues):
         # All are sound in themselves, so each can be judged beside the others, which its references may name.
         agents = [pack["agentId"] for pack in sent]
         together = current | dict(zip(agents, sent, strict=True))
