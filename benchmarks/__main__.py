@@ -115,7 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
     parser.add_argument("--runs", type=int, default=3, help="turns for each server and kind of work")
-    parser.add_argument("--seconds", type=float, default=8, help="length of a turn")
+    parser.add_argument("--seconds", type=float, default=6, help="length of a turn")
     options = parser.parse_args()
     parts = options.only or list(PARTS)
     for tool in ["wrk", *(["node", "npm"] if "peers" in parts else [])]:
