@@ -12,6 +12,15 @@ from memorix_data.settings import Settings
 
 DEMO_PACKS = ("projects", "risks", "market")
 
+_LOADING = "demo-loading"
+_MARK = {
+    "format": "memorix-metadata/1",
+    "agentId": _LOADING,
+    "agents": [{"id": _LOADING, "name": "The demo is not fully loaded: start with --demo to finish it"}],
+    "objectTypes": [],
+}
+"""Installed together with the demo's packs, and uninstalled after its last record."""
+
 
 def packs_folder() -> Path:
     """A wheel holds the folder inside this package; a checkout holds it at its root."""
@@ -19,23 +28,26 @@ def packs_folder() -> Path:
     return package / "packs" if (package / "packs").is_dir() else package.parents[1] / "packs"
 
 
-async def load_demo(app: ASGIApp, settings: Settings) -> None:
-    """Fill the org `default`, unless it has a pack already. Anything refused stops the service."""
+async def load_demo(app: ASGIApp, settings: Settings, org: str = "default") -> None:
+    """Fill the org if it has no packs, or finish a load that was cut short. A refusal stops the service."""
     folder = packs_folder()
-    key = settings.admin_key
+    headers = {b"x-memorix-org-id": org.encode()}
+    if settings.admin_key:
+        headers[b"authorization"] = b"Bearer " + settings.admin_key.get_secret_value().encode()
     async with httpx.AsyncClient(
-        transport=httpx.ASGITransport(app),
-        base_url=f"http://127.0.0.1:{settings.port}",
-        headers={b"authorization": b"Bearer " + key.get_secret_value().encode()} if key else {},
+        transport=httpx.ASGITransport(app), base_url=f"http://127.0.0.1:{settings.port}", headers=headers
     ) as client:
-        if (await _send(client, "the agent list", {"method": "GET", "path": "/api/metadata/agents"}))[
-            "items"
-        ]:
+        agents = await _send(client, "the agent list", {"method": "GET", "path": "/api/metadata/agents"})
+        if not agents["items"]:
+            packs = [json.loads((folder / f"{name}.json").read_bytes()) for name in DEMO_PACKS]
+            ensure = {"method": "POST", "path": "/api/metadata/ensure", "body": [*packs, _MARK]}
+            await _send(client, "its packs", ensure)
+        elif all(agent["agentId"] != _LOADING for agent in agents["items"]):
             return
-        packs = [json.loads((folder / f"{name}.json").read_bytes()) for name in DEMO_PACKS]
-        await _send(client, "its packs", {"method": "POST", "path": "/api/metadata/ensure", "body": packs})
+        # Sent again from the first, the requests end in the same records wherever they had stopped.
         for file in sorted((folder / "demo").glob("*.json")):
             await _send(client, file.name, json.loads(file.read_bytes()))
+        await _send(client, "its end", {"method": "DELETE", "path": f"/api/metadata/raw?agentId={_LOADING}"})
 
 
 async def _send(client: httpx.AsyncClient, name: str, request: dict[str, Any]) -> Any:
