@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typer import Typer
 
 from memorix_cli import landing, objects, operating, packs, queries, records, validation
-from memorix_cli.invocation import common_options
+from memorix_cli.invocation import leading_options
 from memorix_cli.serve import serve
 
 
@@ -35,7 +35,7 @@ app = _group(
     export=operating.export_org,
     import_=operating.import_org,
 )
-app.callback()(common_options)
+app.callback()(leading_options)
 app.add_typer(
     _group(
         "Infer, check and install packs.",

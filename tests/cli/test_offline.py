@@ -3,6 +3,7 @@ import re
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -152,3 +153,8 @@ def test_the_manual_names_every_command_and_option():
             yield from names(inner, f"{path} {name}".strip()) if name != "serve" else [name]
 
     assert {name for name in names(get_command(app), "") if not re.search(rf"{name}\b", manual)} == set()
+
+
+def test_the_version_is_the_projects(offline):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert offline("--version").stdout == f"memorix {version}\n"
