@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from memorix_api.app import ENDPOINTS
+from memorix_api.demo import load_demo
 from memorix_data.errors import Code
 from memorix_data.settings import Settings
 from tests.shared import ROOT
@@ -49,7 +50,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-def test_the_readmes_commands_work(server, org, tmp_path):
+async def test_the_readmes_commands_work_beside_the_demo(app, api, server, org, tmp_path):
+    await load_demo(app, Settings(admin_key=None), api.org)
     curls, commands = re.findall(r"(?s)```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"))
     (tmp_path / ".curlrc").write_text(
         f'header = "x-memorix-org-id: {org}"\nwrite-out = "\\n"\nnoproxy = "*"\n'

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from genson import SchemaBuilder
 
 from memorix_cli.errors import CommandError
-from memorix_data.format.address import LONGEST_TYPE_ID
+from memorix_cli.naming import mapping_id
 from memorix_data.format.paths import Path, parse_path, path_text
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.times import parse_instant
@@ -60,12 +60,6 @@ class Inferred:
     pack: JsonObject
     notes: list[str]
     """The guesses that the user should check."""
-
-
-def name_from(text: str) -> str:
-    """A type id from a file's or a key's name, without dates and versions: `kev-2025-01-27` gives `kev`."""
-    words = re.findall(r"\b[a-z][a-z0-9]*", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower(), re.ASCII)
-    return "-".join(words)[:LONGEST_TYPE_ID] or "items"
 
 
 def infer_pack(samples: list[JsonObject], choices: Choices) -> Inferred:
@@ -201,7 +195,7 @@ def _mapping(choices: Choices, identity: Path, title: Path) -> JsonObject:
     is_blank = {"op": "transform", "name": "equals", "version": 1, "args": [text_at(title), constant("")]}
     titled = {"op": "conditional", "when": is_blank, "then": text_at(identity), "else": text_at(title)}
     return {
-        "id": f"{choices.agent_id}-{choices.object_type}",
+        "id": mapping_id(choices.agent_id, choices.object_type),
         "purpose": "source",
         "sourceId": choices.agent_id,
         "objectType": choices.object_type,

@@ -30,7 +30,8 @@ def land(
     invocation: Invocation,
     file: PayloadFile,
     mapping: Annotated[
-        str | None, Option("--mapping", "-m", help="The source mapping.", show_default="the org's only one")
+        str | None,
+        Option("--mapping", "-m", help="The source mapping.", show_default="the only one, or the file's own"),
     ] = None,
     items: ItemsPath = None,
     lines: Lines = False,
@@ -55,7 +56,7 @@ def land(
     client = invocation.client
     try:
         with open_text(file) as text:
-            mapping = mapping or _only_source_mapping(client)
+            mapping = mapping or _source_mapping(client, file, items)
             parts = client.land_in_parts(
                 mapping,
                 run.readable(read_payloads(text, file, items, lines)),
@@ -141,15 +142,22 @@ class _Run:
         }
 
 
-def _only_source_mapping(client: "Client") -> str:
+def _source_mapping(client: "Client", file: Path, items: str | None) -> str:
+    """The org's only one, or else the one that `pack infer` names after this file."""
+    from memorix_cli.naming import agent_for, mapping_id, type_for
+
     sources: list[str] = [
         each["id"] for each in client.effective()["mappings"] if each["purpose"] == "source"
     ]
     if not sources:
         raise CommandError("This org has no source mapping.", "Run `memorix pack infer`, then `pack ensure`.")
-    if len(sources) > 1:
+    if len(sources) == 1:
+        return sources[0]
+    inferred = mapping_id(agent_for(file), type_for(file, items))
+    if inferred not in sources:
         raise CommandError("This org has several source mappings.", f"Pass --mapping: {', '.join(sources)}.")
-    return sources[0]
+    output.note(f"Landing through the mapping {inferred}.")
+    return inferred
 
 
 def _with_progress(

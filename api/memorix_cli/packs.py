@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from memorix_cli import output
 from memorix_cli.errors import CommandError
-from memorix_cli.files import STANDARD_INPUT, files_in, open_text, read_json
+from memorix_cli.files import files_in, open_text, read_json
 from memorix_cli.invocation import Invocation, Yes, command
 from memorix_cli.payloads import ItemsPath, Lines, PayloadFile, read_payloads
 
@@ -97,7 +97,8 @@ def infer(
     yes: Yes = False,
 ) -> None:
     """Write a starting pack, with a schema, fields and a source mapping, from sample payloads. Offline."""
-    from memorix_cli.inference import Choices, infer_pack, name_from
+    from memorix_cli.inference import Choices, infer_pack
+    from memorix_cli.naming import agent_for, type_for
     from memorix_cli.validation import checked_pack
 
     with open_text(file) as text:
@@ -108,9 +109,8 @@ def infer(
         raise next(faults, CommandError(f"{file} has no payload that is an object."))
     if skipped := len(payloads) - len(objects):
         output.note(f"Skipped {output.counted(skipped, 'payload')}: not a JSON object.", "yellow")
-    source = name_from("source" if file == STANDARD_INPUT else file.stem)
-    object_type = object_type or (name_from(items.split(".")[-1]) if items and items != "$" else source)
-    inferred = infer_pack(objects, Choices(agent or source, object_type, category, identity_path, title_path))
+    agent, object_type = agent or agent_for(file), object_type or type_for(file, items)
+    inferred = infer_pack(objects, Choices(agent, object_type, category, identity_path, title_path))
     checked_pack(inferred.pack, "The inferred pack")
     if to is None:
         output.document(inferred.pack)

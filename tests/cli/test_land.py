@@ -83,3 +83,13 @@ def test_the_mapping_is_named_unless_there_is_just_one(memorix, write):
     memorix("pack", "ensure", "one.json", "two.json")
     assert "--mapping: one-one, two-two" in memorix("land", name, status=1).stderr
     assert memorix("land", name, "-m", "two-two").stdout == "1 created\n"
+
+
+def test_of_several_mappings_a_file_takes_the_one_inferred_from_it(tickets, write):
+    january = write("office-2025-01.json", {"desks": [{"id": 1}]})
+    tickets("pack", "infer", january, "--items", "desks", "-o", "desks.json")
+    tickets("pack", "ensure", "desks.json")
+    february = write("office-2025-02.json", {"desks": [{"id": 2}], "rooms": [{"id": 3}]})
+    landed = tickets("land", february, "--items", "desks")
+    assert (landed.stdout, landed.stderr) == ("1 created\n", "Landing through the mapping office-desks.\n")
+    assert "Pass --mapping" in tickets("land", february, "--items", "rooms", status=1).stderr
