@@ -114,21 +114,3 @@ def command(function: Callable[Concatenate[Invocation, ...], None]) -> Callable[
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *common.values())]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"memorix {version('memorix-data')}")
-        raise typer.Exit
-
-
-@command
-def leading_options(
-    invocation: Invocation,
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Run and use a Memorix data service."""

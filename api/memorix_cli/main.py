@@ -1,11 +1,12 @@
 """The command tree. Its modules import heavy libraries only inside commands, so that --help is quick."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-from typer import Typer
+from typer import Exit, Option, Typer, echo
 
 from memorix_cli import landing, objects, operating, packs, queries, records, validation
-from memorix_cli.invocation import leading_options
+from memorix_cli.invocation import Invocation, command
 from memorix_cli.serve import serve
 
 
@@ -23,6 +24,24 @@ def _group(summary: str, **commands: Callable[..., None]) -> Typer:
     return group
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        echo(f"memorix {version('memorix-data')}")
+        raise Exit
+
+
+@command
+def _leading_options(
+    invocation: Invocation,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Accepts --version, and the common options, before a command's name."""
+
+
 app = _group(
     "Run and use a Memorix data service.",
     serve=serve,
@@ -35,7 +54,7 @@ app = _group(
     export=operating.export_org,
     import_=operating.import_org,
 )
-app.callback()(leading_options)
+app.callback()(_leading_options)
 app.add_typer(
     _group(
         "Infer, check and install packs.",
