@@ -13,7 +13,7 @@ from memorix_data.rules.effects import BodyDropped
 
 
 @dataclass(frozen=True, slots=True)
-class Trace:
+class Remnant:
     """A row, or a body that the ledger kept, which is the subject's own or is about it."""
 
     address: Address
@@ -58,15 +58,17 @@ class DropBody(Command):
         return Outcome("deleted", {})
 
 
-def plan_erasure(catalog: Catalog, subject: Subject, author: Author, traces: list[Trace]) -> list[Command]:
+def plan_erasure(
+    catalog: Catalog, subject: Subject, author: Author, remnants: list[Remnant]
+) -> list[Command]:
     declared = {(each.object_type, each.id): each for each in catalog.content_types()}
     routes = {key: _unguarded(route) for key, route in {**catalog.dropped, **declared}.items()}
     purges = [
         Purge(route, address, subject, author)
-        for address in dict.fromkeys(trace.address for trace in traces)
+        for address in dict.fromkeys(remnant.address for remnant in remnants)
         if (route := routes.get((address.object_type, address.content_type)))
     ]
-    return [*purges, *(DropBody(trace.body) for trace in traces if trace.body)]
+    return [*purges, *(DropBody(remnant.body) for remnant in remnants if remnant.body)]
 
 
 def _unguarded(route: ContentType) -> ContentType:

@@ -9,10 +9,10 @@ from memorix_data.metadata.catalog import Catalog
 from memorix_data.metadata.merge import build_catalog
 from memorix_data.metadata.visible import Visible
 from memorix_data.scope import Scope
-from memorix_data.storage import fences
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.packs import Installed, load_installed
+from memorix_data.storage.writing import fences
 
 LEASE_SECONDS = 0.1
 """A worker trusts a catalog for this long after checking it, and a pack change waits this long to answer.

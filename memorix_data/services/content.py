@@ -18,7 +18,7 @@ from memorix_data.rules.requests import (
 from memorix_data.rules.visibility import shown
 from memorix_data.scope import Scope
 from memorix_data.services.batches import Report, plan_each
-from memorix_data.services.flushing import Mode
+from memorix_data.services.group_commit import Mode
 from memorix_data.services.writer import Writer
 
 

@@ -19,11 +19,12 @@ from memorix_data.scope import Scope
 from memorix_data.services.catalogs import compiled, outlast_leases
 from memorix_data.services.impact import impact_of
 from memorix_data.services.metadata import agent_not_found, effective_tag, matches_tag
-from memorix_data.storage import fences, holds, packs, routes
+from memorix_data.storage import packs, routes
 from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.packs import Installed, PackRevision
-from memorix_data.storage.provision import drop_unused_indexes, provision
+from memorix_data.storage.writing import fences, org_locks
+from memorix_data.storage.writing.provision import drop_unused_indexes, provision
 
 _MOST_PACKS = 100
 _DEPEND_ON_OTHERS = (
@@ -109,7 +110,7 @@ class Installer:
         while True:
             installed = await packs.load_installed(tenant)
             if not installed.token:
-                await holds.make_way(tenant)
+                await org_locks.make_way(tenant)
             try:
                 reply = await attempt(installed)
             except fences.CatalogMovedError:

@@ -22,7 +22,7 @@ from memorix_data.rules.visibility import shown
 from memorix_data.scope import Scope
 from memorix_data.services.batches import STEP, Report, plan_each
 from memorix_data.services.catalogs import Catalogs
-from memorix_data.services.flushing import Mode
+from memorix_data.services.group_commit import Mode
 from memorix_data.services.writer import Writer
 from memorix_data.storage import records
 from memorix_data.storage.driver import Client

@@ -14,12 +14,13 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.scope import checked_org
 from memorix_data.services.access import Access
 from memorix_data.services.catalogs import compiled, outlast_leases
-from memorix_data.storage import holds, orgs
+from memorix_data.storage import orgs
 from memorix_data.storage.driver import Client
-from memorix_data.storage.holds import Hold, OrgHeld
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
 from memorix_data.storage.packs import load_metadata
-from memorix_data.storage.provision import provision
+from memorix_data.storage.writing import org_locks
+from memorix_data.storage.writing.org_locks import OrgLock, OrgLocked
+from memorix_data.storage.writing.provision import provision
 
 _METADATA = ("operational/packs", "operational/routes")
 _PIECE_BYTES = 2 * MIB
@@ -39,7 +40,7 @@ class Orgs:
         items = []
         for org, size in (await orgs.org_sizes(self._client)).items():
             tenant = self._tenant(org)
-            state, rows = await asyncio.gather(holds.state_of(tenant), orgs.row_count(tenant))
+            state, rows = await asyncio.gather(org_locks.state_of(tenant), orgs.row_count(tenant))
             items.append({"id": org, "state": state, "records": rows, "bytes": size})
         return {"items": items}
 
@@ -51,12 +52,12 @@ class Orgs:
         revoked = await self._access.revoke_org(org)
         while True:
             try:
-                hold = await holds.take(tenant, "removing", only_empty=False)
+                lock = await org_locks.take(tenant, "removing", only_empty=False)
                 break
-            except OrgHeld:
+            except OrgLocked:
                 await asyncio.sleep(_POLL_SECONDS)  # the other removal ends, or its lease does
         await outlast_leases()
-        await hold.remove()
+        await lock.remove()
         return {"ok": True, "id": org, "revokedKeys": revoked}
 
     async def export(self, org: str) -> AsyncGenerator[bytes, None]:
@@ -75,26 +76,26 @@ class Orgs:
 
     async def restore(self, org: str, export: AsyncIterator[bytes]) -> JsonObject:
         """Load an export into an empty org, which shows nothing and takes no write until it is verified."""
-        hold = await holds.take(self._tenant(org), "importing", only_empty=True)
-        reader, loader = ExportReader(STORAGE_FORMAT), _Loader(hold)
+        lock = await org_locks.take(self._tenant(org), "importing", only_empty=True)
+        reader, loader = ExportReader(STORAGE_FORMAT), _Loader(lock)
         try:
-            await hold.clear()  # of what a dead worker may have left
+            await lock.clear()  # of what a dead worker may have left
             async for piece, last in _pieces(export):
                 await loader.load(await asyncio.to_thread(reader.feed, piece, last=last))
             written = reader.written()
             await loader.provide()
-            await hold.release(written)
+            await lock.release(written)
         except Exception as error:
             if getattr(error, "code", None) is not Code.STORAGE_UNAVAILABLE:
-                with suppress(MemorixError):  # the hold then lapses, and whoever comes next clears up
-                    await hold.remove()
+                with suppress(MemorixError):  # the lock then lapses, and whoever comes next clears up
+                    await lock.remove()
             raise
         await outlast_leases()
         return {"ok": True, "id": org, "counts": dict(reader.counts)}
 
 
 async def _pieces(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bool]]:
-    """What fills a transaction, and whether it is the last. A slow sender's come often, to renew the hold."""
+    """What fills a transaction, and whether it is the last. A slow sender's come often, to renew the lock."""
     piece, began = bytearray(), time.monotonic()
     async for chunk in chunks:
         for start in range(0, len(chunk), _PIECE_BYTES):
@@ -108,9 +109,9 @@ async def _pieces(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bo
 class _Loader:
     """Stores entries. The packs and routes come first, and say which other collections there are."""
 
-    def __init__(self, hold: Hold) -> None:
-        self._hold = hold
-        self._collections = orgs.collections_of(hold.tenant, [])
+    def __init__(self, lock: OrgLock) -> None:
+        self._lock = lock
+        self._collections = orgs.collections_of(lock.tenant, [])
         self._provided = False
 
     async def load(self, entries: list[Entry]) -> None:
@@ -126,8 +127,8 @@ class _Loader:
         """Create the collections and indexes, as the ensures that made the org did."""
         if not self._provided:
             routes = await self._routes()
-            await provision(self._hold.tenant, routes, ())
-            self._collections = orgs.collections_of(self._hold.tenant, routes)
+            await provision(self._lock.tenant, routes, ())
+            self._collections = orgs.collections_of(self._lock.tenant, routes)
             for name in _METADATA:
                 del self._collections[name]
             self._provided = True
@@ -136,7 +137,7 @@ class _Loader:
         with suppress(
             LookupError, TypeError, ValueError, AttributeError, RecursionError
         ):  # of unverified lines
-            installed = await load_metadata(self._hold.tenant, "")
+            installed = await load_metadata(self._lock.tenant, "")
             if all(_is_safe(route) for route in installed.routes):
                 catalog = await asyncio.to_thread(compiled, installed)
                 routes = [*catalog.content_types(), *catalog.dropped.values()]
@@ -151,7 +152,7 @@ class _Loader:
             if entry.collection not in self._collections:
                 raise invalid(entry.line, f"names {entry.collection!r:.200}, which cannot come here.")
         documents = ((self._collections[entry.collection], entry.document) for entry in entries)
-        if not await orgs.load(self._hold, documents):
+        if not await orgs.load(self._lock, documents):
             raise invalid(entries[0].line, f"to {entries[-1].line}: a document is repeated, or was altered.")
 
 

@@ -16,17 +16,17 @@ from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Command
-from memorix_data.rules.erasure import Trace, is_own, plan_erasure
+from memorix_data.rules.erasure import Remnant, is_own, plan_erasure
 from memorix_data.rules.mutations import NO_OPTIONS
 from memorix_data.scope import Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.writer import Writer
-from memorix_data.storage import fences
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
-from memorix_data.storage.pruning import Prune
 from memorix_data.storage.routes import pruned_before
-from memorix_data.storage.traces import traces_of
+from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.erasure import remnants_of
+from memorix_data.storage.writing.pruning import Prune
 
 _PURGES_AT_ONCE = 100
 
@@ -56,9 +56,9 @@ class Retention:
         subject = Subject(request.object_type, checked_key(request.record_id, Limit.RECORD_ID, "/recordId"))
         counts = Counter(rows=0, rowsAbout=0, keptBodies=0)
         if catalog.token and is_type_id(subject.object_type):
-            async with aclosing(traces_of(tenant, subject)) as steps:
-                async for traces in steps:
-                    counts.update(_kind(subject, trace) for trace in traces)
+            async with aclosing(remnants_of(tenant, subject)) as steps:
+                async for remnants in steps:
+                    counts.update(_kind(subject, remnant) for remnant in remnants)
         if not counts.total():
             _routes(catalog, subject.object_type, None)  # a misspelt type must not pass for an erasure
         elif not request.dry_run:
@@ -71,13 +71,13 @@ class Retention:
     async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject) -> None:
         author = Author(scope.caller, NO_OPTIONS, "content")
 
-        def plan(traces: list[Trace], visible: Visible) -> list[Command]:
-            return plan_erasure(visible.catalog, subject, author, traces)
+        def plan(remnants: list[Remnant], visible: Visible) -> list[Command]:
+            return plan_erasure(visible.catalog, subject, author, remnants)
 
-        async with aclosing(traces_of(tenant, subject)) as steps:
-            async for traces in steps:
-                for start in range(0, len(traces), _PURGES_AT_ONCE):
-                    step = partial(plan, traces[start : start + _PURGES_AT_ONCE])
+        async with aclosing(remnants_of(tenant, subject)) as steps:
+            async for remnants in steps:
+                for start in range(0, len(remnants), _PURGES_AT_ONCE):
+                    step = partial(plan, remnants[start : start + _PURGES_AT_ONCE])
                     for result in await self._writer.submit(scope, step, admitted=True):
                         if isinstance(result, MemorixError):
                             raise result
@@ -108,8 +108,8 @@ class Retention:
         }
 
 
-def _kind(subject: Subject, trace: Trace) -> str:
-    return "keptBodies" if trace.body else "rows" if is_own(subject, trace.address) else "rowsAbout"
+def _kind(subject: Subject, remnant: Remnant) -> str:
+    return "keptBodies" if remnant.body else "rows" if is_own(subject, remnant.address) else "rowsAbout"
 
 
 def _routes(catalog: Catalog, object_type: str, content_type: str | None) -> list[ContentType]:

@@ -11,7 +11,7 @@ from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Outcome, Result
 from memorix_data.scope import Scope
 from memorix_data.services.catalogs import Catalogs
-from memorix_data.services.flushing import Job, Mode, Queue, Ticket
+from memorix_data.services.group_commit import Job, Mode, Queue, Ticket
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant

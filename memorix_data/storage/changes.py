@@ -102,7 +102,7 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
         tenant.client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000, **resume
     )
     try:
-        yield Feed(stream, lambda: driver.turn(tenant.fences, "feeds"))
+        yield Feed(stream, lambda: driver.read_permit(tenant.fences, "feeds"))
     except OperationFailure as error:
         if error.code in _HISTORY_LOST:
             raise MemorixError(Code.CURSOR_EXPIRED, "The cursor is older than MongoDB's oplog.") from error

@@ -29,7 +29,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
 from memorix_data.storage.codec import decode_all
-from memorix_data.storage.turns import Turns
+from memorix_data.storage.read_limits import ReadLimits
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
 Database: TypeAlias = AsyncIOMotorDatabase[Any]
@@ -45,7 +45,7 @@ READ_SECONDS = 10
 PATIENCE_SECONDS = 13
 """A caller hears of an unreachable database after this long at most."""
 
-_TURNS = Turns()
+_READ_LIMITS = ReadLimits()
 _PING_SECONDS = 3
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
@@ -177,7 +177,7 @@ async def patiently() -> AsyncIterator[None]:
             yield
 
 
-def turn(
+def read_permit(
     collection: Collection, line: Literal["keys", "queries", "feeds"]
 ) -> AbstractAsyncContextManager[None]:
     """One of an org's few places for reads. Each kind has its own line, so scans do not hold up the rest."""
@@ -189,7 +189,7 @@ def turn(
             return unavailable()
         return MemorixError(Code.BUSY, "This org has too many reads under way.")
 
-    return _TURNS.turn((collection.database.name.rpartition("-")[0], line), diagnose)
+    return _READ_LIMITS.permit((collection.database.name.rpartition("-")[0], line), diagnose)
 
 
 async def find(collection: Collection, where: Filter, **options: Any) -> list[JsonObject]:
@@ -197,7 +197,7 @@ async def find(collection: Collection, where: Filter, **options: Any) -> list[Js
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:  # a transaction needs the error labels to know what it may retry
         return await _drain(cursor)
-    async with turn(collection, "keys"), patiently():
+    async with read_permit(collection, "keys"), patiently():
         return await _drain(cursor)
 
 
@@ -206,7 +206,7 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
     cursor = collection.aggregate(pipeline, batchSize=_WHOLE_BATCH, maxTimeMS=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:
         return await _drain(cursor)
-    async with turn(collection, "queries"), patiently():
+    async with read_permit(collection, "queries"), patiently():
         return await _drain(cursor)
 
 
@@ -217,7 +217,7 @@ async def batches(
     cursor: Any = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
     try:
         while cursor.alive:
-            async with turn(collection, "queries"), patiently():
+            async with read_permit(collection, "queries"), patiently():
                 received = await _received(cursor)
             batch, size = [], 0
             for document in received:
@@ -276,7 +276,7 @@ async def find_within(collection: Collection, where: Filter, budget: int, **opti
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:
         return await _fill(cursor, budget)
-    async with turn(collection, "keys"), patiently():
+    async with read_permit(collection, "keys"), patiently():
         return await _fill(cursor, budget)
 
 

@@ -20,14 +20,15 @@ from memorix_data.format.address import CATEGORIES
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.storage import driver, fences
+from memorix_data.storage import driver
 from memorix_data.storage.codec import decode, encode
 from memorix_data.storage.driver import Client, Collection, Session
-from memorix_data.storage.holds import Hold
 from memorix_data.storage.layout import OPERATIONAL, Tenant
 from memorix_data.storage.routes import load_routes
-from memorix_data.storage.transactions import DatabaseRefusal, transact_patiently
-from memorix_data.storage.writes import Writes
+from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.org_locks import OrgLock
+from memorix_data.storage.writing.transactions import DatabaseRefusal, transact_patiently
+from memorix_data.storage.writing.writes import Writes
 
 _DATABASE = re.compile(rf"([a-z0-9][a-z0-9~_-]{{0,42}})-memorix-(?:{'|'.join((*CATEGORIES, OPERATIONAL))})")
 _SNAPSHOT_GONE = {239, 286}
@@ -149,18 +150,18 @@ async def snapshot_of(tenant: Tenant) -> AsyncIterator[Snapshot]:
                 await asyncio.wait([spooling])
 
 
-async def load(hold: Hold, documents: Iterable[tuple[Collection, JsonObject]]) -> bool:
-    """Store documents in a held org. False, with none stored, if MongoDB cannot hold them."""
+async def load(lock: OrgLock, documents: Iterable[tuple[Collection, JsonObject]]) -> bool:
+    """Store documents in a locked org. False, with none stored, if MongoDB cannot hold them."""
     writes = Writes()
 
     async def work(session: Session) -> None:
-        await hold.renew(session)
-        await writes.send(hold.tenant.client, session)
+        await lock.renew(session)
+        await writes.send(lock.tenant.client, session)
 
     try:
         for collection, document in documents:
             writes.insert(collection, encode(document))
-        await transact_patiently(hold.tenant.client, work)
+        await transact_patiently(lock.tenant.client, work)
     except (BSONError, OverflowError, DatabaseRefusal):
         return False
     return True

@@ -7,10 +7,11 @@ import orjson
 
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.storage import driver, fences
+from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import NUL, Tenant, under
 from memorix_data.storage.routes import load_routes
+from memorix_data.storage.writing import fences
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from memorix_data.storage import driver
 from memorix_data.storage.codec import encode
 from memorix_data.storage.driver import Collection, Session
 from memorix_data.storage.layout import NUL, Tenant, under
-from memorix_data.storage.writes import Writes
+from memorix_data.storage.writing.writes import Writes
 
 _STEP_BYTES = 2 * MIB
 _OVERHEAD_BYTES = 512

@@ -10,8 +10,8 @@ import pytest
 from pymongo.collection import Collection
 
 from memorix_data.format.limits import MIB, Limit
-from memorix_data.services import flushing
-from memorix_data.storage import turns
+from memorix_data.services import group_commit
+from memorix_data.storage import read_limits
 from tests.service import CONTENT, address, content_type, object_type, pack, record
 from tests.shared import ROOT, shipped_pack
 
@@ -137,14 +137,14 @@ def assert_busy(response):
 
 async def test_a_full_queue_refuses_its_own_org_and_no_other(api, stocked, runtime, monkeypatch):
     await api.ensure(pack())
-    gate, commit = Gate(), flushing.commit
+    gate, commit = Gate(), group_commit.commit
 
     async def slow(tenant, *arguments, **options):
         if tenant.org == api.org:
             await gate.wait()
         return await commit(tenant, *arguments, **options)
 
-    monkeypatch.setattr(flushing, "commit", slow)
+    monkeypatch.setattr(group_commit, "commit", slow)
     monkeypatch.setattr(runtime.writer, "_queue_size", 3)
     writes = [asyncio.create_task(api.send("POST", CONTENT, record(0)))]
     await gate.reached_by(1)
@@ -171,19 +171,19 @@ async def test_an_orgs_slow_queries_hold_up_only_its_other_queries(api, stocked,
         return send(collection, *arguments, **options)
 
     monkeypatch.setattr(Collection, "_aggregate", slow)
-    monkeypatch.setattr(turns, "WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(read_limits, "WAIT_SECONDS", 0.2)
     queries = [asyncio.create_task(api.send("POST", QUERY, {"find": "things"})) for _ in range(100)]
     try:
-        await gate.reached_by(turns.AT_ONCE)
+        await gate.reached_by(read_limits.AT_ONCE)
         await stocked.post(QUERY, {"find": "things"})
         assert (await api.write(record("b")))["status"] == "created" and await api.read(record("a"))
-        for refusal in itertools.islice(asyncio.as_completed(queries), len(queries) - turns.AT_ONCE):
+        for refusal in itertools.islice(asyncio.as_completed(queries), len(queries) - read_limits.AT_ONCE):
             assert_busy(await refusal)
-        assert gate.arrived == turns.AT_ONCE
+        assert gate.arrived == read_limits.AT_ONCE
     finally:
         opened.set()
         gate.opened.set()
-    assert sum(each.is_success for each in await asyncio.gather(*queries)) == turns.AT_ONCE
+    assert sum(each.is_success for each in await asyncio.gather(*queries)) == read_limits.AT_ONCE
 
 
 async def test_unfinished_bodies_are_bounded_for_each_org(api, stocked, monkeypatch):

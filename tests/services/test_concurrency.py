@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from memorix_data.storage import transactions
+from memorix_data.storage.writing import transactions
 from tests.service import CONTENT, Api, address, content_type, object_type, pack, record
 
 

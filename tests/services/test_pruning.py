@@ -7,7 +7,7 @@ import random
 import pytest
 
 from memorix_data.format import times
-from memorix_data.storage import pruning
+from memorix_data.storage.writing import pruning
 from tests.service import address, collections_holding, content_type, object_type, pack, record
 from tests.shared import shipped_pack
 

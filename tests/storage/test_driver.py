@@ -7,8 +7,9 @@ from pymongo.errors import OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from memorix_data.errors import MemorixError
-from memorix_data.storage import driver, transactions
+from memorix_data.storage import driver
 from memorix_data.storage.layout import Tenant, database_names
+from memorix_data.storage.writing import transactions
 
 
 async def test_a_transaction_is_aborted_off_the_event_loop(runtime, org, monkeypatch):

@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from memorix_api.calls import Call
-from memorix_api.deferred import import_aside
+from memorix_api.lazy_import import import_aside
 from memorix_api.routing import Docs, Needs, Router
 from memorix_data.format.shapes import Shape
 from memorix_data.format.values import JsonObject

@@ -3,7 +3,7 @@
 from starlette.types import ASGIApp
 
 from memorix_api.calls import Call
-from memorix_api.deferred import import_aside
+from memorix_api.lazy_import import import_aside
 from memorix_api.routing import Needs, Router
 from memorix_data.format.values import parse_json
 

@@ -13,7 +13,7 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.planning.evaluation import matcher, mismatch_finder, value_of
 from memorix_data.planning.order import Position, order_key, sortable
 from memorix_data.planning.plan import PROPERTIES, Plan, Projection, Source
-from memorix_data.planning.records import presented, properties_of
+from memorix_data.planning.projection import presented, properties_of
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
 from memorix_data.storage.driver import too_expensive
 from memorix_data.storage.layout import row_key, split_row_key

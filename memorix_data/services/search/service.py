@@ -25,12 +25,12 @@ from memorix_data.services.search.expansion import Expander
 from memorix_data.services.search.groups import groups_of
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page
 from memorix_data.services.search.reading import Reading
-from memorix_data.storage import fences
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries import trace
 from memorix_data.storage.queries.read import Read
 from memorix_data.storage.routes import pruned_before
+from memorix_data.storage.writing import fences
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,7 +72,7 @@ class Read:
     async def explain(self, collection: Collection, pipeline: Pipeline) -> JsonObject:
         """Run the pipeline, and tell how MongoDB did it."""
         command = {"aggregate": collection.name, "pipeline": pipeline, "cursor": {}}
-        async with driver.turn(collection, "queries"), patiently():
+        async with driver.read_permit(collection, "queries"), patiently():
             reply = await collection.database.command(
                 {"explain": command, "verbosity": "executionStats", "maxTimeMS": self.milliseconds_left()},
                 codec_options=collection.codec_options,

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from memorix_data.storage import commit
 from memorix_data.storage.layout import database_name
+from memorix_data.storage.writing import commit
 from tests.service import Api, collections_holding, content_type, object_type, pack, record
 from tests.services.search.asking import ask, store
 from tests.services.vectors.storing import VECTORS, item, nearest, put, send

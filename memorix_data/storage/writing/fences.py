@@ -22,7 +22,12 @@ from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
-from memorix_data.storage.transactions import RETRY_SECONDS, TryAgain, abort_abandoned, transact_patiently
+from memorix_data.storage.writing.transactions import (
+    RETRY_SECONDS,
+    TryAgain,
+    abort_abandoned,
+    transact_patiently,
+)
 
 T = TypeVar("T")
 

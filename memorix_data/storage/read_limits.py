@@ -24,12 +24,12 @@ class _Line:
     diagnosis: asyncio.Task[MemorixError] | None = None
 
 
-class Turns:
+class ReadLimits:
     def __init__(self) -> None:
         self._lines: dict[Hashable, _Line] = {}
 
     @asynccontextmanager
-    async def turn(self, name: Hashable, diagnose: Diagnosis) -> AsyncIterator[None]:
+    async def permit(self, name: Hashable, diagnose: Diagnosis) -> AsyncIterator[None]:
         """Wait, in order, for a place in the line `name`. Raises its diagnosis if that takes long."""
         line = self._lines.get(name) or self._lines.setdefault(name, _Line())
         line.members += 1

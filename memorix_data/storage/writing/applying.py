@@ -13,7 +13,7 @@ from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage import vectors
 from memorix_data.storage.codec import encode
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
-from memorix_data.storage.writes import Writes
+from memorix_data.storage.writing.writes import Writes
 
 _PRESENT = {"endedAt": {"$exists": False}}
 

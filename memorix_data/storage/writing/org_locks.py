@@ -1,6 +1,6 @@
-"""Holds: an import or a removal takes a whole org out of service, and no other change begins meanwhile.
+"""Org locks: an import or a removal takes a whole org out of service, and no other change begins meanwhile.
 
-A held org has no catalog token, so it reads as empty and no flush commits. The hold is a lease in the first
+A locked org has no catalog token, so it reads as empty and no flush commits. The lock is a lease in the first
 fence. If its worker dies, the next import, removal or ensure takes it over and clears what was left.
 """
 
@@ -13,27 +13,28 @@ from memorix_data.format import times
 from memorix_data.format.address import CATEGORIES
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
-from memorix_data.storage import driver, fences
+from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import OPERATIONAL, Tenant, database_name, database_names
-from memorix_data.storage.transactions import transact_patiently
+from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.transactions import transact_patiently
 
 Purpose = Literal["importing", "removing"]
 LEASE_MICROSECONDS = 15_000_000
 
 
-class OrgHeld(MemorixError):
+class OrgLocked(MemorixError):
     def __init__(self, purpose: str) -> None:
         super().__init__(Code.BUSY, f"Another request is {purpose} this org.")
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class OrgLock:
     tenant: Tenant
     id: str
 
     async def renew(self, session: Session) -> None:
-        """Lets the transaction commit only while this is still the org's hold."""
+        """Lets the transaction commit only while this is still the org's lock."""
         await self._change({"$set": {"hold.until": times.now() + LEASE_MICROSECONDS}}, session)
 
     async def release(self, written: Instant) -> None:
@@ -73,9 +74,9 @@ class Hold:
             raise MemorixError(Code.BUSY, "Another request has taken this org over.")
 
 
-async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> Hold:
+async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> OrgLock:
     """Stop the org's writes. A removal that is not `only_empty` also stops an import."""
-    hold = Hold(tenant, uuid.uuid4().hex)
+    lock = OrgLock(tenant, uuid.uuid4().hex)
 
     async def work(session: Session) -> bool:
         found = await driver.find(tenant.fences, {}, sort=[("_id", 1)], session=session)
@@ -85,8 +86,8 @@ async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> Hold:
             raise MemorixError(Code.ORG_NOT_EMPTY, f"The org {tenant.org!r} is not empty.")
         other = found[0].get("hold")
         if other and other["until"] > times.now() and (only_empty or other["purpose"] == "removing"):
-            raise OrgHeld(other["purpose"])
-        taken = {"id": hold.id, "purpose": purpose, "until": times.now() + LEASE_MICROSECONDS}
+            raise OrgLocked(other["purpose"])
+        taken = {"id": lock.id, "purpose": purpose, "until": times.now() + LEASE_MICROSECONDS}
         await tenant.fences.update_one({"_id": 0}, {"$set": {"hold": taken}}, session=session)
         await tenant.fences.update_many({}, {"$set": {"catalog": ""}}, session=session)
         return True
@@ -98,18 +99,18 @@ async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> Hold:
         else:
             taken = await fences.between_flushes(tenant, work)
         if taken:
-            return hold
+            return lock
 
 
 async def state_of(tenant: Tenant) -> str:
-    """`ready`, `empty`, or what a hold is doing."""
+    """`ready`, `empty`, or what a lock is doing."""
     for fence in await driver.find(tenant.fences, {"_id": 0}):
         return str(fence["hold"]["purpose"]) if "hold" in fence else "ready" if fence["catalog"] else "empty"
     return "empty"
 
 
 async def make_way(tenant: Tenant) -> None:
-    """Clear what a dead worker's hold has left. Raises BUSY while a hold is alive."""
+    """Clear what a dead worker's lock has left. Raises BUSY while a lock is alive."""
     if await state_of(tenant) in get_args(Purpose):
         try:
             await (await take(tenant, "removing", only_empty=True)).remove()

@@ -11,9 +11,9 @@ from prometheus_client import Gauge, Histogram
 from memorix_data.errors import Code, MemorixError
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.rules.commands import Command, Outcome, Result
-from memorix_data.storage.commit import commit
-from memorix_data.storage.fences import CatalogMovedError
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing.commit import commit
+from memorix_data.storage.writing.fences import CatalogMovedError
 
 _FLUSH_COMMANDS = 1000
 _FLUSHERS = 2

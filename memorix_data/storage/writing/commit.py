@@ -8,12 +8,12 @@ from memorix_data.metadata.catalog import Catalog
 from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Result, RowCommand, State, rounds
 from memorix_data.rules.effects import Revised
-from memorix_data.storage import fences
-from memorix_data.storage.applying import writes_for
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import Tenant
-from memorix_data.storage.loading import load_state
-from memorix_data.storage.transactions import transact
+from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.applying import writes_for
+from memorix_data.storage.writing.loading import load_state
+from memorix_data.storage.writing.transactions import transact
 
 
 class _RollBack(Exception):

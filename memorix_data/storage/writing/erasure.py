@@ -6,7 +6,7 @@ from contextlib import aclosing
 from memorix_data.format.address import CATEGORIES, Address, Subject
 from memorix_data.format.values import JsonObject
 from memorix_data.rules.effects import BodyDropped
-from memorix_data.rules.erasure import Trace
+from memorix_data.rules.erasure import Remnant
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import NUL, Tenant, directory_address, under
@@ -14,18 +14,18 @@ from memorix_data.storage.layout import NUL, Tenant, directory_address, under
 _SEARCH_MILLISECONDS = 600_000
 
 
-async def traces_of(tenant: Tenant, subject: Subject) -> AsyncGenerator[list[Trace], None]:
+async def remnants_of(tenant: Tenant, subject: Subject) -> AsyncGenerator[list[Remnant], None]:
     """In bounded steps. Rows come before the ledger, so one that is deleted meanwhile is still met."""
     rows = [{"_id": under(subject.record_id, subject.object_type)}, _naming(subject, "subject")]
     async with aclosing(_keys(tenant.directory, rows)) as batches:
         async for batch in batches:
-            yield [Trace(directory_address(entry["_id"])) for entry in batch]
+            yield [Remnant(directory_address(entry["_id"])) for entry in batch]
     bodies = [_naming(subject, "body"), _naming(subject, "body.subject")]
     for category in CATEGORIES:
         async with aclosing(_keys(tenant.ledger(category), bodies)) as batches:
             async for batch in batches:
                 yield [
-                    Trace(Address(*entry["address"].split(NUL)), BodyDropped(category, entry["_id"]))
+                    Remnant(Address(*entry["address"].split(NUL)), BodyDropped(category, entry["_id"]))
                     for entry in batch
                 ]
 

@@ -16,11 +16,12 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.discovery import found_values
 from memorix_data.rules.visibility import is_deleted
-from memorix_data.storage import driver, fences
+from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection, Filter, Session
 from memorix_data.storage.layout import NUL, Tenant, directory_key, under
 from memorix_data.storage.routes import route_key
-from memorix_data.storage.transactions import transact_patiently
+from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.transactions import transact_patiently
 
 STEP = 500
 _DESCENDING = [("_id", -1)]

@@ -11,9 +11,10 @@ from pymongo.errors import OperationFailure
 
 from memorix_data.format.paths import Path
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.storage import driver, fences
+from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing import fences
 
 _BUILD_SECONDS = 3600
 _AT_ONCE = 4
