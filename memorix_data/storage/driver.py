@@ -2,11 +2,9 @@
 
 import asyncio
 import os
-from bisect import bisect_right
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
@@ -218,14 +216,7 @@ async def batches(
     try:
         while cursor.alive:
             async with read_permit(collection, "queries"), patiently():
-                received = await _received(cursor)
-            batch, size = [], 0
-            for document in received:
-                batch.append(document)
-                size += len(document.raw)
-                if size >= _BATCH_BYTES:
-                    yield decode_all(batch)
-                    batch, size = [], 0
+                batch, _ = await _take(cursor, _BATCH_BYTES, _BATCH_ROWS)
             if batch:
                 yield decode_all(batch)
     except GeneratorExit:
@@ -254,12 +245,15 @@ async def _drain(cursor: Any) -> list[JsonObject]:
     return decode_all(await cursor.to_list(None))
 
 
-async def _received(cursor: Any) -> list[RawBSONDocument]:
-    """The next batch as MongoDB sent it, of at most 16 MiB. Motor has no public call for it."""
-    first = await anext(cursor, None)
-    received = [] if first is None else [first, *cursor._data()]
-    cursor._data().clear()
-    return received
+async def _take(cursor: Any, budget: int, most: int = 0) -> tuple[list[RawBSONDocument], int]:
+    """The next documents and their bytes: up to the `most`th, or the first that passes `budget`."""
+    taken, size = [], 0
+    async for document in cursor:
+        taken.append(document)
+        size += len(document.raw)
+        if size > budget or len(taken) == most:
+            break
+    return taken, size
 
 
 @dataclass(slots=True)
@@ -281,16 +275,13 @@ async def find_within(collection: Collection, where: Filter, budget: int, **opti
 
 
 async def _fill(cursor: Any, budget: int) -> Page:
-    page = Page([], 0, False)
-    while cursor.alive and not page.cut_short:
-        received = await _received(cursor)
-        sizes = list(accumulate((len(document.raw) for document in received), initial=page.size))
-        fitting = bisect_right(sizes, budget) - 1
-        page.documents += decode_all(received[:fitting])
-        page.size, page.cut_short = sizes[fitting], fitting < len(received)
+    taken, size = await _take(cursor, budget)
     if cursor.alive:
         await cursor.close()
-    return page
+    if size > budget:
+        size -= len(taken.pop().raw)
+        return Page(decode_all(taken), size, True)
+    return Page(decode_all(taken), size, False)
 
 
 async def find_page(collection: Collection, where: Filter, limit: int, **options: Any) -> Page:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import strawberry
-from graphql import GraphQLError, get_operation_ast, validate
+from graphql import GraphQLError, build_schema, get_operation_ast, validate
 from strawberry.extensions import SchemaExtension
 from strawberry.scalars import JSON
 from strawberry.schema.config import StrawberryConfig
@@ -40,6 +40,7 @@ class _Schema(strawberry.Schema):
 SCHEMA = _Schema(
     Query, Mutation, extensions=[_AlreadyValidated], config=StrawberryConfig(scalar_map={JSON: JSON_SCALAR})
 )
+_FOR_VALIDATION = build_schema(SCHEMA.as_str())
 
 
 async def execute(call: Call, text: str, variables: JsonObject, operation_name: str | None) -> JsonObject:
@@ -74,7 +75,7 @@ async def execute(call: Call, text: str, variables: JsonObject, operation_name: 
 
 def _validated(text: str) -> tuple[Document, list[GraphQLError]]:
     document = parse_document(text)
-    faults = validate(SCHEMA._schema, document.tree, max_errors=_MOST_ERRORS)
+    faults = validate(_FOR_VALIDATION, document.tree, max_errors=_MOST_ERRORS)
     # Whatever a scalar raised on reading a literal is the document's fault, so the cause is dropped.
     return document, [GraphQLError(each.message, each.nodes) for each in faults]
 
