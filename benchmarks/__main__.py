@@ -16,7 +16,7 @@ import uvloop
 from benchmarks import backup, memorix, peers, queries, vectors
 from benchmarks.load import Figures, Turns
 from memorix_data.runtime import Runtime
-from memorix_data.scope import Scope
+from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import embedded_mongodb
 
@@ -95,7 +95,7 @@ def at_scale(mongo_url: str, turns: Turns) -> None:
 def in_process(report: Callable[[Runtime, Scope], Awaitable[None]]) -> Callable[[str, Turns], None]:
     async def run(mongo_url: str) -> None:
         async with Runtime.open(Settings(mongo_url=mongo_url)) as runtime:
-            await report(runtime, Scope())
+            await report(runtime, Scope(grants=EVERY_GRANT))
         print()
 
     return lambda mongo_url, _: uvloop.run(run(mongo_url))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, unique
 from typing import Any
 
+from typing_extensions import TypedDict
+
 
 @unique
 class Code(Enum):
@@ -71,10 +73,16 @@ def pointer(*segments: str | int) -> str:
     return "".join("/" + str(segment).replace("~", "~0").replace("/", "~1") for segment in segments)
 
 
-@dataclass(frozen=True, slots=True)
-class Issue:
+class IssueJson(TypedDict):
     """One fault or warning. `path` is a JSON pointer into the request."""
 
+    path: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Issue:
     path: str
     code: str
     message: str
@@ -82,7 +90,7 @@ class Issue:
     def under(self, prefix: str) -> "Issue":
         return Issue(prefix + self.path, self.code, self.message)
 
-    def to_json(self) -> dict[str, str]:
+    def to_json(self) -> IssueJson:
         return {"path": _printable(self.path), "code": self.code, "message": _printable(self.message)}
 
 

@@ -18,7 +18,7 @@ from memorix_data.services.objects import Objects
 from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
 from memorix_data.services.retention import Retention
-from memorix_data.services.search import Listings, Search
+from memorix_data.services.search import Executor, Listings, Search
 from memorix_data.services.vectors import Models, Vectors, embedding
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
@@ -45,9 +45,10 @@ class Runtime:
         self.reader = Reader(client, catalogs, cursors)
         self.models = Models(settings.embedding_models)
         self.vectors = Vectors(writer, self.models, settings.vector_cache_mib * MIB)
-        self.search = Search(client, catalogs, cursors, self.vectors)
-        self.listings = Listings(self.search)
-        self.objects = Objects(catalogs, writer, self.reader, self.search)
+        executor = Executor(client, catalogs, cursors, self.vectors)
+        self.search = Search(executor)
+        self.listings = Listings(executor)
+        self.objects = Objects(catalogs, writer, self.reader, executor)
         self.feeds = Feeds(client, catalogs, cursors)
         self.retention = Retention(client, catalogs, writer)
         self.orgs = Orgs(client, self.access)

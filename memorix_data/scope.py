@@ -22,6 +22,9 @@ class Grant(StrEnum):
     ADMIN = "admin"
 
 
+EVERY_GRANT = frozenset(Grant)
+
+
 def checked_org(org: str) -> str:
     if not _ORG.fullmatch(org):
         raise MemorixError(Code.ROUTE_UNSAFE_ORG, f"{org[:80]!r} cannot name an org.")
@@ -30,13 +33,13 @@ def checked_org(org: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The tenant and the caller of one request. Every service method takes one."""
+    """The tenant and the caller of one request. Every service method takes one, and checks its grants."""
 
     org: str = DEFAULT_ORG
     caller: str = ANONYMOUS
     agent_ids: tuple[str, ...] | None = None
     """The agents whose types the caller sees; None for every installed agent."""
-    grants: frozenset[Grant] = frozenset(Grant)
+    grants: frozenset[Grant] = frozenset()
     own_agents: frozenset[str] | None = None
     """The agents whose packs the caller may change; None for all."""
 

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from memorix_api.routing import Described, Endpoint, Needs
-from memorix_api.shapes import Error
 from memorix_data.format.values import JsonObject
+from memorix_data.services.replies import ItemError
 
 _HEADERS = {
     "x-memorix-org-id": "The tenant. By default the key's org, else `default`.",
@@ -21,6 +21,10 @@ _HEADERS = {
 }
 _SCOPE_HEADERS = ("x-memorix-org-id", "x-memorix-caller", "x-memorix-agent-ids")
 _STATUSES = {200: "Done.", 201: "Created.", 304: "Not modified."}
+
+
+class Error(ItemError):
+    request_id: str
 
 
 def openapi_document(all_endpoints: Sequence[Endpoint]) -> JsonObject:

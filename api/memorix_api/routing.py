@@ -6,8 +6,8 @@ dependency and encoding machinery would cost more than most of these handlers do
 
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
@@ -21,12 +21,12 @@ from memorix_api.gateway import EXCHANGE
 from memorix_api.replies import Reply
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.shapes import parse
-from memorix_data.format.values import Json, JsonObject, parse_json
+from memorix_data.format.values import Json, parse_json
 from memorix_data.scope import Grant, Scope
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[JsonObject | ASGIApp]])
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Mapping[str, object] | ASGIApp]])
 
-_NOBODY = Scope(grants=frozenset())
+_NOBODY = Scope()
 
 
 class Needs(Enum):
@@ -49,11 +49,11 @@ class Described:
 class Docs:
     """What the OpenAPI document says of a route, beside its handler's docstring and shapes."""
 
-    reply: Any = None
-    """The shape of the reply; None leaves the route out of the document."""
     example: Json = None
     """A body."""
     statuses: tuple[int, ...] = (200,)
+    reply: Any = None
+    """The shape of the reply, for a handler whose return type does not give it."""
     headers: tuple[str, ...] = ()
     """Request headers of its own."""
     media_type: str = "application/json"
@@ -68,7 +68,7 @@ class Endpoint:
     method: str
     path: str
     needs: Grant | Needs
-    handler: Callable[..., Awaitable[JsonObject | ASGIApp]]
+    handler: Callable[..., Awaitable[Mapping[str, object] | ASGIApp]]
     query: type[BaseModel] | None
     body: type[BaseModel] | Described | None
     tag: str
@@ -84,7 +84,7 @@ class Endpoint:
             value = parse_json(await call.body())
             arguments["body"] = value if isinstance(self.body, Described) else parse(self.body, value)
         answer = await self.handler(call, **arguments)
-        return Reply.json(answer) if isinstance(answer, dict) else answer
+        return answer if callable(answer) else Reply.json(answer)
 
 
 class _NoParameters(BaseModel, extra="forbid"):
@@ -99,16 +99,17 @@ class Router:
     def route(
         self, line: str, needs: Grant | Needs, docs: Docs | None = None
     ) -> Callable[[Handler], Handler]:
-        """Declare the handler of `line`, such as "GET /api/data/subject"."""
+        """Declare the handler of a `line` like "GET /api/data/subject". OpenAPI lists those with `docs`."""
 
         def declare(handler: Handler) -> Handler:
             method, path = line.split()
-            shapes = {name: each.annotation for name, each in inspect.signature(handler).parameters.items()}
+            shapes = inspect.get_annotations(handler)
+            described = replace(docs, reply=docs.reply or shapes["return"]) if docs else Docs()
             body = shapes.get("body")
             if get_origin(body) is Annotated:
                 body = get_args(body)[1]
             self.endpoints.append(
-                Endpoint(method, path, needs, handler, shapes.get("query"), body, self.tag, docs or Docs())
+                Endpoint(method, path, needs, handler, shapes.get("query"), body, self.tag, described)
             )
             return handler
 

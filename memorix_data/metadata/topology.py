@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice, product
 
+from typing_extensions import TypedDict
+
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import database_name
 from memorix_data.format.paths import path_text
@@ -16,8 +18,13 @@ MOST_EDGES = 100_000
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9._-]|(?<![A-Za-z0-9])[._-]|_(?![A-Za-z0-9])")
 
 
-def topology(visible: Visible, org: str) -> JsonObject:
-    """`{nodes, edges}`. A relationship gives an edge for every pair of object types that its ends admit."""
+class Topology(TypedDict):
+    nodes: list[JsonObject]
+    edges: list[JsonObject]
+
+
+def topology(visible: Visible, org: str) -> Topology:
+    """A relationship gives an edge for every pair of object types that its ends admit."""
     object_types = visible.only(visible.catalog.object_types)
     abstracts: dict[str, list[str]] = {name: [] for name in object_types}
     for name in visible.only(visible.catalog.abstracts):
@@ -67,7 +74,7 @@ def _edges(visible: Visible) -> Iterator[JsonObject]:
                 }
 
 
-def mermaid(topology: JsonObject) -> str:
+def mermaid(topology: Topology) -> str:
     """A flowchart. Nodes get generated names and labels are escaped, so no name can become syntax."""
     names = {node["id"]: f"n{index}" for index, node in enumerate(topology["nodes"])}
     lines = ["flowchart LR", *(f"  {name}[{_label(object_type)}]" for object_type, name in names.items())]

@@ -1,9 +1,11 @@
 """The shapes of the requests that change records."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
+from memorix_data.format.envelope import Concept
 from memorix_data.format.shapes import Shape, Text, Timestamp
 
 Revision = Annotated[int, Field(ge=1, lt=10**12)]
@@ -35,6 +37,20 @@ class Addressed(Shape):
     variant: str | None = Field(
         None, description="The discriminator's value; by default its default, else ''."
     )
+
+
+class WriteRequest(TypedDict):
+    """A record to write. It may hold any other root of an envelope too."""
+
+    objectType: str
+    contentType: str
+    concept: Concept
+    data: dict[str, Any]
+    recordId: NotRequired[str]
+    expectedRevision: NotRequired[int]
+    reason: NotRequired[str]
+    stepId: NotRequired[str]
+    takeOver: NotRequired[bool]
 
 
 class PatchRequest(Options, Addressed):

@@ -13,8 +13,8 @@ from pydantic import Field
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format import times
 from memorix_data.format.shapes import Shape
-from memorix_data.format.values import JsonObject
-from memorix_data.scope import ANONYMOUS, DEFAULT_ORG, LONGEST_CALLER, Grant, Scope, checked_org
+from memorix_data.scope import ANONYMOUS, DEFAULT_ORG, EVERY_GRANT, LONGEST_CALLER, Grant, Scope, checked_org
+from memorix_data.services import replies
 from memorix_data.storage import keys
 from memorix_data.storage.driver import Client
 
@@ -94,10 +94,11 @@ class Access:
             return _Key(key["orgId"], key["caller"], frozenset(map(Grant, key["scopes"])), agent_ids)
         return None
 
-    async def create_key(self, request: KeyRequest) -> JsonObject:
+    async def create_key(self, scope: Scope, request: KeyRequest) -> replies.NewKey:
         """The key is in this reply and nowhere else."""
+        scope.require(Grant.ADMIN)
         secret = f"mx_{secrets.token_urlsafe(32)}"
-        key = {
+        key: replies.Key = {
             "id": secrets.token_hex(8),
             "orgId": checked_org(request.org_id),
             "caller": request.caller,
@@ -105,22 +106,25 @@ class Access:
             "agentIds": request.agent_ids,
             "createdAt": times.timestamp(times.now()),
         }
-        await keys.save_key(self._client, _digest(secret), key)
-        return key | {"key": secret}
+        await keys.save_key(self._client, _digest(secret), dict(key))
+        return {**key, "key": secret}
 
-    async def list_keys(self, org: str | None = None) -> JsonObject:
+    async def list_keys(self, scope: Scope, org: str | None = None) -> replies.Items[replies.StoredKey]:
+        scope.require(Grant.ADMIN)
         return {
             "items": await keys.find_keys(self._client, {} if org is None else {"orgId": checked_org(org)})
         }
 
-    async def revoke_key(self, key_id: str) -> JsonObject:
+    async def revoke_key(self, scope: Scope, key_id: str) -> replies.Revoked:
+        scope.require(Grant.ADMIN)
         if not await keys.delete_keys(self._client, {"id": key_id}):
             raise MemorixError(Code.NOT_FOUND, f"There is no key with the id {key_id[:64]!r}.")
         self._cache.clear()
         return {"ok": True, "id": key_id}
 
-    async def revoke_org(self, org: str) -> int:
+    async def revoke_org(self, scope: Scope, org: str) -> int:
         """Revoke an org's keys, and return once no worker accepts them."""
+        scope.require(Grant.ADMIN)
         revoked = await keys.delete_keys(self._client, {"orgId": org})
         if revoked:
             await asyncio.sleep(KEY_SECONDS)
@@ -134,5 +138,8 @@ def _digest(key: str) -> str:
 
 def _admin_scope(claims: Claims) -> Scope:
     return Scope(
-        DEFAULT_ORG if claims.org is None else claims.org, claims.caller or ANONYMOUS, claims.agent_ids
+        DEFAULT_ORG if claims.org is None else claims.org,
+        claims.caller or ANONYMOUS,
+        claims.agent_ids,
+        EVERY_GRANT,
     )

@@ -7,6 +7,7 @@ from memorix_data.errors import MemorixError
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.commands import Command, Result
+from memorix_data.services.replies import Results
 from memorix_data.services.writer import Plan
 
 Item = TypeVar("Item")
@@ -63,6 +64,6 @@ class Report:
         self._total += len(results)
         return self
 
-    def to_json(self) -> JsonObject:
-        reply = {"results": self.results, "counts": self.counts}
-        return reply | {"truncated": True} if self._total > _MOST_RESULTS else reply
+    def to_json(self) -> Results:
+        reply: Results = {"results": self.results, "counts": self.counts}
+        return {**reply, "truncated": True} if self._total > _MOST_RESULTS else reply

@@ -1,10 +1,11 @@
 """Writing, patching, deleting and restoring records."""
 
 from functools import partial
+from typing import cast
 
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.limits import Limit
-from memorix_data.format.values import Json, JsonObject
+from memorix_data.format.values import Json
 from memorix_data.rules.abstracts import plan_write_through
 from memorix_data.rules.commands import Outcome
 from memorix_data.rules.mutations import plan_delete, plan_item, plan_patch, plan_restore, plan_write
@@ -16,7 +17,8 @@ from memorix_data.rules.requests import (
     RestoreRequest,
 )
 from memorix_data.rules.visibility import shown
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.batches import Report, plan_each
 from memorix_data.services.group_commit import Mode
 from memorix_data.services.writer import Writer
@@ -26,27 +28,30 @@ class Content:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
 
-    async def write(self, scope: Scope, envelope: Json) -> JsonObject:
+    async def write(self, scope: Scope, envelope: Json) -> replies.Written | replies.Deleted:
+        scope.require(Grant.WRITE)
         return _reply(
             scope, await self._writer.run(scope, lambda visible: plan_write(visible, scope, envelope))
         )
 
-    async def patch(self, scope: Scope, request: PatchRequest) -> JsonObject:
+    async def patch(self, scope: Scope, request: PatchRequest) -> replies.Written | replies.Deleted:
+        scope.require(Grant.WRITE)
         return _reply(
             scope, await self._writer.run(scope, lambda visible: plan_patch(visible, scope, request))
         )
 
-    async def delete(self, scope: Scope, request: DeleteRequest) -> JsonObject:
-        return _reply(
-            scope, await self._writer.run(scope, lambda visible: plan_delete(visible, scope, request))
-        )
+    async def delete(self, scope: Scope, request: DeleteRequest) -> replies.Deleted:
+        scope.require(Grant.WRITE)
+        return _deleted(await self._writer.run(scope, lambda visible: plan_delete(visible, scope, request)))
 
-    async def restore(self, scope: Scope, request: RestoreRequest) -> JsonObject:
+    async def restore(self, scope: Scope, request: RestoreRequest) -> replies.Written | replies.Deleted:
+        scope.require(Grant.WRITE)
         return _reply(
             scope, await self._writer.run(scope, lambda visible: plan_restore(visible, scope, request))
         )
 
-    async def batch(self, scope: Scope, request: BatchRequest) -> JsonObject:
+    async def batch(self, scope: Scope, request: BatchRequest) -> replies.Results:
+        scope.require(Grant.WRITE)
         Limit.BATCH.check(len(request.items), "/items")
         plan = plan_each(request.items, lambda visible: partial(plan_item, visible, scope))
         results = await self._writer.submit(scope, plan, Mode.ATOMIC if request.atomic else Mode.EACH)
@@ -64,25 +69,30 @@ class Content:
 
     async def write_through(
         self, scope: Scope, abstract_id: str, request: AbstractPatchRequest
-    ) -> JsonObject:
+    ) -> replies.WrittenThrough:
         """Set an abstract's properties in the records behind them, all or none."""
+        scope.require(Grant.WRITE)
         plan = partial(plan_write_through, caller=scope.caller, name=abstract_id, request=request)
         results = await self._writer.submit(scope, plan, Mode.ATOMIC)
         for result in results:
             if isinstance(result, MemorixError):
                 raise result
         report = Report("set").add(results)
-        status = next((each for each in ("deleted", "updated") if report.counts[each]), "unchanged")
+        counts = report.counts
         return {
-            "status": status,
+            "status": "deleted" if counts["deleted"] else "updated" if counts["updated"] else "unchanged",
             "objectType": request.object_type,
             "recordId": request.record_id,
             **report.to_json(),
         }
 
 
-def _reply(scope: Scope, outcome: Outcome) -> JsonObject:
+def _reply(scope: Scope, outcome: Outcome) -> replies.Written | replies.Deleted:
     if outcome.row is None:
-        return {"status": outcome.status, **outcome.summary}
+        return _deleted(outcome)
     warnings = [warning.to_json() for warning in outcome.warnings]
     return {"status": outcome.status, "record": shown(outcome.row, scope.caller), "warnings": warnings}
+
+
+def _deleted(outcome: Outcome) -> replies.Deleted:
+    return cast(replies.Deleted, {"status": outcome.status, **outcome.summary})

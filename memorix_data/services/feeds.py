@@ -1,16 +1,17 @@
 """What tells a skill that there is work: the change feed, and the list of pending subjects."""
 
 import time
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import Field
 
 from memorix_data.format.address import checked_key
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import field_at
-from memorix_data.format.values import JsonObject, is_number
+from memorix_data.format.values import is_number
 from memorix_data.planning.cursors import Cursors
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import Paged
 from memorix_data.storage import changes, records
@@ -39,12 +40,13 @@ class Feeds:
         self._catalogs = catalogs
         self._cursors = cursors
 
-    async def changes(self, scope: Scope, request: ChangesRequest) -> JsonObject:
+    async def changes(self, scope: Scope, request: ChangesRequest) -> replies.Page[replies.Change]:
+        scope.require(Grant.READ)
         visible = await self._catalogs.visible(scope)
         if request.object_type is not None:
             visible.object_type(request.object_type)
         token = self._cursors.open(request.cursor, "changes", scope.org) if request.cursor else None
-        items: list[JsonObject] = []
+        items: list[replies.Change] = []
         async with changes.feed(Tenant(self._client, scope.org), token) as feed:
             async for event in feed.events(request.wait, satisfied=lambda: bool(items)):
                 if not visible.sees_row(event.address(visible.catalog)):
@@ -54,16 +56,19 @@ class Feeds:
                 hidden = scope.agent_ids is not None and not visible.sees_row(address)
                 if not hidden and request.object_type in (None, address.object_type):
                     revision = {"revision": event.revision} if event.revision else {}
-                    items.append({"action": event.action, **address.to_json(), **revision})
+                    items.append(
+                        cast(replies.Change, {"action": event.action, **address.to_json(), **revision})
+                    )
                     if len(items) == request.limit:
                         break
             return {"items": items, "nextCursor": self._cursors.seal(feed.token, "changes", scope.org)}
 
-    async def pending(self, scope: Scope, request: PendingRequest) -> JsonObject:
+    async def pending(self, scope: Scope, request: PendingRequest) -> replies.Page[replies.PendingSubject]:
         """The subjects whose target row is absent, or was not made from the source row's current revision.
 
         A search that finds little ends its page early, with a cursor.
         """
+        scope.require(Grant.READ)
         visible, tenant = await self._catalogs.visible(scope), Tenant(self._client, scope.org)
         target = visible.route(request.object_type, request.content_type)
         source = visible.route(request.object_type, request.source)
@@ -71,7 +76,7 @@ class Feeds:
         checked_key(variant, Limit.VARIANT, "/variant")
         bound_to = ("pending", scope.org, target.object_type, target.id, source.id, variant)
         last = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
-        items: list[JsonObject] = []
+        items: list[replies.PendingSubject] = []
         deadline = time.monotonic() + _PENDING_SECONDS
         async for revisions in records.subject_revisions(tenant, source, last):
             keys = [row_key(record_id, variant) for record_id in revisions]
@@ -82,8 +87,13 @@ class Feeds:
                 if not (is_number(read) and read == revision):
                     if len(items) == request.limit:
                         return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}
-                    reason = "stale" if row else "missing"
-                    items.append({"recordId": record_id, "sourceRevision": revision, "reason": reason})
+                    items.append(
+                        {
+                            "recordId": record_id,
+                            "sourceRevision": revision,
+                            "reason": "stale" if row else "missing",
+                        }
+                    )
                 last = record_id
             if time.monotonic() > deadline and last is not None:
                 return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import orjson
 
@@ -15,7 +16,8 @@ from memorix_data.metadata import diff
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.metadata.validation import validate_pack
 from memorix_data.rules.stranding import displaced_routes
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import compiled, outlast_leases
 from memorix_data.services.impact import impact_of
 from memorix_data.services.metadata import agent_not_found, effective_tag, matches_tag
@@ -26,6 +28,7 @@ from memorix_data.storage.packs import Installed, PackRevision
 from memorix_data.storage.writing import fences, org_locks
 from memorix_data.storage.writing.provision import drop_unused_indexes, provision
 
+T = TypeVar("T")
 _MOST_PACKS = 100
 _DEPEND_ON_OTHERS = (
     "META-REF-ABSTRACT",
@@ -59,8 +62,9 @@ class Installer:
 
     async def ensure(
         self, scope: Scope, body: Json, *, if_match: str | None = None, dry_run: bool = False
-    ) -> JsonObject:
+    ) -> replies.Ensured | replies.EnsuredAll:
         """Install a pack or an array of them, all or none. No later write commits under the old ones."""
+        scope.require(Grant.METADATA)
         tenant, several = Tenant(self._client, scope.org), isinstance(body, list)
         sent = body if several else [body]
         if not 0 < len(sent) <= _MOST_PACKS:
@@ -69,7 +73,7 @@ class Installer:
             if isinstance(pack, dict) and isinstance(pack.get("agentId"), str):
                 scope.require_agent(pack["agentId"])
 
-        async def attempt(installed: Installed) -> JsonObject:
+        async def attempt(installed: Installed) -> replies.Ensured | replies.EnsuredAll:
             warnings = await asyncio.to_thread(_validated, sent, installed, several)
             _check_tags(if_match, scope, installed, [pack["agentId"] for pack in sent])
             revisions = [
@@ -77,24 +81,26 @@ class Installer:
             ]
             transition = await _transition(installed, revisions)
             results = [_result(installed, *each) for each in zip(revisions, warnings, strict=True)]
-            reply = {"ok": True, "results": results} if several else results[0]
+            reply = replies.EnsuredAll(ok=True, results=results) if several else results[0]
             if dry_run:
                 await _check_rows(tenant, transition)
-                return reply | {
-                    "dryRun": True,
-                    "impact": await impact_of(tenant, transition.before, transition.after),
-                }
-            await _install(tenant, transition)
+                reply["dryRun"] = True
+                reply["impact"] = await impact_of(tenant, transition.before, transition.after)
+            else:
+                await _install(tenant, transition)
             return reply
 
         return await self._change(tenant, attempt)
 
-    async def uninstall(self, scope: Scope, agent_id: str, *, if_match: str | None = None) -> JsonObject:
+    async def uninstall(
+        self, scope: Scope, agent_id: str, *, if_match: str | None = None
+    ) -> replies.Uninstalled:
         """Remove an agent's pack. Its records stay, and come back when their types are declared again."""
+        scope.require(Grant.METADATA)
         scope.require_agent(agent_id)
         tenant = Tenant(self._client, scope.org)
 
-        async def attempt(installed: Installed) -> JsonObject:
+        async def attempt(installed: Installed) -> replies.Uninstalled:
             if agent_id not in installed.packs:
                 raise agent_not_found(agent_id)
             _check_tags(if_match, scope, installed, [agent_id])
@@ -104,9 +110,7 @@ class Installer:
 
         return await self._change(tenant, attempt)
 
-    async def _change(
-        self, tenant: Tenant, attempt: Callable[[Installed], Awaitable[JsonObject]]
-    ) -> JsonObject:
+    async def _change(self, tenant: Tenant, attempt: Callable[[Installed], Awaitable[T]]) -> T:
         while True:
             installed = await packs.load_installed(tenant)
             if not installed.token:
@@ -182,14 +186,14 @@ async def _transition(installed: Installed, revisions: list[PackRevision]) -> _T
     return _Transition(installed, changed, before, after)
 
 
-def _result(installed: Installed, revision: PackRevision, warnings: list[Issue]) -> JsonObject:
+def _result(installed: Installed, revision: PackRevision, warnings: list[Issue]) -> replies.Ensured:
     current = installed.packs.get(revision.agent_id)
     return {
         "ok": True,
         "agentId": revision.agent_id,
         "noop": revision is current,
         "revision": revision.revision,
-        "checksum": revision.checksum,
+        "checksum": revision.checksum or "",
         "changes": diff.changes(current.pack if current else None, revision.pack or {}),
         "warnings": [warning.to_json() for warning in warnings],
     }

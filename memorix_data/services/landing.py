@@ -19,7 +19,8 @@ from memorix_data.rules.landing import MAPPING_ID, OBSERVED_AT, Complete, Lander
 from memorix_data.rules.mutations import address_in
 from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
 from memorix_data.rules.visibility import shown
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.batches import STEP, Report, plan_each
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.group_commit import Mode
@@ -35,7 +36,8 @@ class Landing:
         self._catalogs = catalogs
         self._writer = writer
 
-    async def land(self, scope: Scope, request: LandRequest) -> JsonObject:
+    async def land(self, scope: Scope, request: LandRequest) -> replies.Results | replies.Previewed:
+        scope.require(Grant.WRITE)
         Limit.LAND.check(len(request.payloads), "/payloads")
         mapping, _ = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "source")
         mode, report = Mode.DRY if request.dry_run else Mode.EACH, Report("payloads")
@@ -53,11 +55,17 @@ class Landing:
         if not request.dry_run:
             return report.to_json()
         coverage = await asyncio.to_thread(mapping.compiled.coverage, request.payloads)
-        reply = report.to_json() | {"dryRun": True, "records": previews, "coverage": coverage}
-        return reply | {"truncated": True} if room < 0 else reply
+        reply: replies.Previewed = {
+            **report.to_json(),
+            "dryRun": True,
+            "records": previews,
+            "coverage": coverage,
+        }
+        return {**reply, "truncated": True} if room < 0 else reply
 
-    async def sweep(self, scope: Scope, request: SweepRequest) -> JsonObject:
+    async def sweep(self, scope: Scope, request: SweepRequest) -> replies.Results:
         """Delete the rows that a mapping landed and that are not in `keep`."""
+        scope.require(Grant.WRITE)
         _, content_type = mapping_for(await self._catalogs.visible(scope), request.mapping_id, "source")
         keep, observed_at = set(request.keep), parse_instant(request.observed_at)
         lost: list[Address] = []
@@ -88,10 +96,11 @@ class Landing:
             report.add(
                 await self._writer.submit(scope, plan_each(addresses, planner), mode, admitted=report.begun)
             )
-        return report.to_json() | ({"dryRun": True} if request.dry_run else {})
+        return {**report.to_json(), "dryRun": True} if request.dry_run else report.to_json()
 
-    async def complete(self, scope: Scope, request: CompleteRequest) -> JsonObject:
+    async def complete(self, scope: Scope, request: CompleteRequest) -> replies.Results:
         """Fill missing paths in every variant of the records named, or of all."""
+        scope.require(Grant.WRITE)
         Limit.LAND.check(len(request.record_ids or ()), "/recordIds")
         for index, record_id in enumerate(request.record_ids or ()):
             checked_key(record_id, Limit.RECORD_ID, f"/recordIds/{index}")

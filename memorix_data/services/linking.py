@@ -6,12 +6,12 @@ from memorix_data.errors import MemorixError
 from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
 from memorix_data.format.times import parse_instant
-from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.commands import Command
 from memorix_data.rules.linking import Rediscover, plan_link
 from memorix_data.rules.requests import DiscoverRequest, LinksRequest
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.batches import Report, plan_each
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.writer import Writer
@@ -26,14 +26,16 @@ class Linking:
         self._catalogs = catalogs
         self._writer = writer
 
-    async def link(self, scope: Scope, request: LinksRequest) -> JsonObject:
+    async def link(self, scope: Scope, request: LinksRequest) -> replies.Results:
+        scope.require(Grant.WRITE)
         Limit.BATCH.check(len(request.items), "/items")
         observed_at = parse_instant(request.observed_at)
         plan = plan_each(request.items, lambda visible: lambda item: plan_link(visible, item, observed_at))
         return Report("items").add(await self._writer.submit(scope, plan)).to_json()
 
-    async def discover(self, scope: Scope, request: DiscoverRequest) -> JsonObject:
+    async def discover(self, scope: Scope, request: DiscoverRequest) -> replies.Discovered:
         """Give the records that are older than a definition's rules their edges. Safe to repeat."""
+        scope.require(Grant.WRITE)
         visible = await self._catalogs.visible(scope)
         definition = visible.relationship(request.relationship_definition_id).id
         scanned = edges = 0

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.effective import effective_metadata
-from memorix_data.metadata.topology import topology
-from memorix_data.scope import Scope
+from memorix_data.metadata.outline import outline
+from memorix_data.metadata.topology import Topology, topology
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.storage import packs
 from memorix_data.storage.driver import Client
@@ -28,6 +30,7 @@ class Metadata:
         self._catalogs = catalogs
 
     async def raw(self, scope: Scope, agent_id: str, revision: int | None = None) -> Tagged:
+        scope.require(Grant.READ)
         tenant = Tenant(self._client, scope.org)
         if revision is None:
             found = (await packs.load_installed(tenant)).packs.get(agent_id)
@@ -38,36 +41,44 @@ class Metadata:
         return Tagged(found.tag, found.pack)
 
     async def effective(self, scope: Scope, known_tags: str | None = None) -> Tagged:
+        scope.require(Grant.READ)
         visible = await self._catalogs.visible(scope)
         tag = effective_tag(visible.catalog.token, scope)
         return Tagged(
             tag, None if known_tags and matches_tag(known_tags, tag) else effective_metadata(visible)
         )
 
-    async def topology(self, scope: Scope) -> JsonObject:
+    async def outline(self, scope: Scope, object_type: str | None = None) -> JsonObject:
+        scope.require(Grant.READ)
+        return outline(await self._catalogs.visible(scope), scope.org, object_type)
+
+    async def topology(self, scope: Scope) -> Topology:
+        scope.require(Grant.READ)
         return topology(await self._catalogs.visible(scope), scope.org)
 
-    async def agents(self, scope: Scope) -> JsonObject:
+    async def agents(self, scope: Scope) -> replies.Items[replies.InstalledPack]:
+        scope.require(Grant.READ)
         installed = await packs.load_installed(Tenant(self._client, scope.org))
         return {
             "items": [
-                _summary(each) | {"version": (each.pack or {}).get("version")}
+                {**_summary(each), "version": (each.pack or {}).get("version")}
                 for each in installed.packs.values()
             ]
         }
 
-    async def history(self, scope: Scope, agent_id: str) -> JsonObject:
+    async def history(self, scope: Scope, agent_id: str) -> replies.Items[replies.InstalledPack]:
+        scope.require(Grant.READ)
         revisions = await packs.pack_history(Tenant(self._client, scope.org), agent_id)
         if not revisions:
             raise agent_not_found(agent_id)
         return {
             "items": [
-                _summary(each) | {"action": "ensure" if each.checksum else "uninstall"} for each in revisions
+                {**_summary(each), "action": "ensure" if each.checksum else "uninstall"} for each in revisions
             ]
         }
 
 
-def _summary(revision: PackRevision) -> JsonObject:
+def _summary(revision: PackRevision) -> replies.InstalledPack:
     return {
         "agentId": revision.agent_id,
         "revision": revision.revision,

@@ -28,9 +28,10 @@ from memorix_data.rules.objects import (
 )
 from memorix_data.rules.requests import Note
 from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import OneRequest, Reader
-from memorix_data.services.search import Search
+from memorix_data.services.search import Executor
 from memorix_data.services.writer import Writer
 
 _NAMES_NOTHING = frozenset(
@@ -74,7 +75,7 @@ class Objects:
     catalogs: Catalogs
     writer: Writer
     reader: Reader
-    search: Search
+    executor: Executor
 
     async def create(self, scope: Scope, new: NewObject) -> JsonObject:
         """Never overwrites a live object; a deleted one's key is free."""
@@ -117,12 +118,12 @@ class Objects:
             scope, lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard))
         )
 
-    async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> JsonObject:
-        """`{objects, total}` for `match`, `where`, `sort`, `limit` and `offset`. The total is exact."""
-        visible = await self.search.visible(scope)
+    async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> replies.FoundObjects:
+        """The objects for `match`, `where`, `sort`, `limit` and `offset`. The total is exact."""
+        visible = await self.executor.visible(scope)
         query = parse_find_objects(object_type, filters)
         _check_names(query)
-        reply, _ = await self.search.run(scope, visible, plan_objects(visible, query))
+        reply, _ = await self.executor.run(scope, visible, plan_objects(visible, query))
         objects = [flat(record, scope.org, visible) for record in reply["records"]]
         return {"objects": objects, "total": reply["total"]}
 

@@ -9,9 +9,9 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import CATEGORIES, is_type_id
 from memorix_data.format.exports import Entry, ExportReader, ExportWriter, failure_line, invalid
 from memorix_data.format.limits import MIB
-from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.scope import checked_org
+from memorix_data.scope import Grant, Scope, checked_org
+from memorix_data.services import replies
 from memorix_data.services.access import Access
 from memorix_data.services.catalogs import compiled, outlast_leases
 from memorix_data.storage import orgs
@@ -36,20 +36,22 @@ class Orgs:
     def _tenant(self, org: str) -> Tenant:
         return Tenant(self._client, checked_org(org))
 
-    async def listed(self) -> JsonObject:
-        items = []
+    async def listed(self, scope: Scope) -> replies.Items[replies.Org]:
+        scope.require(Grant.ADMIN)
+        items: list[replies.Org] = []
         for org, size in (await orgs.org_sizes(self._client)).items():
             tenant = self._tenant(org)
             state, rows = await asyncio.gather(org_locks.state_of(tenant), orgs.row_count(tenant))
             items.append({"id": org, "state": state, "records": rows, "bytes": size})
         return {"items": items}
 
-    async def remove(self, org: str, confirm: str) -> JsonObject:
+    async def remove(self, scope: Scope, org: str, confirm: str) -> replies.Removed:
         """Revoke an org's keys, stop its writers and drop its data. Repeating it finishes one cut short."""
+        scope.require(Grant.ADMIN)
         tenant = self._tenant(org)
         if confirm != org:
             raise MemorixError.at(Code.BAD_REQUEST, "/confirm", f"to remove the org, repeat its name: {org}")
-        revoked = await self._access.revoke_org(org)
+        revoked = await self._access.revoke_org(scope, org)
         while True:
             try:
                 lock = await org_locks.take(tenant, "removing", only_empty=False)
@@ -60,8 +62,9 @@ class Orgs:
         await lock.remove()
         return {"ok": True, "id": org, "revokedKeys": revoked}
 
-    async def export(self, org: str) -> AsyncGenerator[bytes, None]:
+    async def export(self, scope: Scope, org: str) -> AsyncGenerator[bytes, None]:
         """The lines of the org as it is when the first is asked for. Writes go on meanwhile."""
+        scope.require(Grant.ADMIN)
         writer = ExportWriter()
         async with orgs.snapshot_of(self._tenant(org)) as snapshot:
             yield writer.header(STORAGE_FORMAT, snapshot.written)
@@ -74,8 +77,9 @@ class Orgs:
                 raise
         yield writer.trailer()
 
-    async def restore(self, org: str, export: AsyncIterator[bytes]) -> JsonObject:
+    async def restore(self, scope: Scope, org: str, export: AsyncIterator[bytes]) -> replies.Imported:
         """Load an export into an empty org, which shows nothing and takes no write until it is verified."""
+        scope.require(Grant.ADMIN)
         lock = await org_locks.take(self._tenant(org), "importing", only_empty=True)
         reader, loader = ExportReader(STORAGE_FORMAT), _Loader(lock)
         try:

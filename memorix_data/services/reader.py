@@ -17,7 +17,8 @@ from memorix_data.rules.commands import not_found
 from memorix_data.rules.mutations import locate
 from memorix_data.rules.requests import Addressed, Revision
 from memorix_data.rules.visibility import is_deleted, shown
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.storage import driver, records
 from memorix_data.storage.driver import Client
@@ -66,7 +67,8 @@ class Reader:
         self._cursors = cursors
         self._point_reads = PointReads()
 
-    async def one(self, scope: Scope, request: OneRequest) -> JsonObject:
+    async def one(self, scope: Scope, request: OneRequest) -> replies.Record:
+        scope.require(Grant.READ)
         content_type, address = locate(await self._catalogs.visible(scope), request)
         tenant, key = Tenant(self._client, scope.org), row_key(address.record_id, address.variant)
         if request.revision is None:
@@ -77,13 +79,14 @@ class Reader:
             raise not_found(address, request.revision)
         return shown(row, scope.caller, markdown=request.markdown)
 
-    async def history(self, scope: Scope, request: HistoryRequest) -> JsonObject:
+    async def history(self, scope: Scope, request: HistoryRequest) -> replies.Page[replies.Revision]:
+        scope.require(Grant.READ)
         content_type, address = locate(await self._catalogs.visible(scope), request)
         bound_to = ("history", scope.org, *address)
         before = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
         tenant = Tenant(self._client, scope.org)
         page = await records.history_page(tenant, content_type.category, address, before, request.limit)
-        items = [
+        items: list[replies.Revision] = [
             {
                 "revision": entry["record"]["revision"],
                 "action": entry["action"],
@@ -98,7 +101,8 @@ class Reader:
         cursor = self._cursors.seal(items[-1]["revision"], *bound_to) if page.cut_short else None
         return {"items": items, "nextCursor": cursor}
 
-    async def subject(self, scope: Scope, request: SubjectRequest) -> JsonObject:
+    async def subject(self, scope: Scope, request: SubjectRequest) -> replies.SubjectView:
+        scope.require(Grant.READ)
         visible, tenant = await self._catalogs.visible(scope), Tenant(self._client, scope.org)
         leading = visible.route(request.object_type)
         record_id = checked_key(request.record_id, Limit.RECORD_ID, "/recordId")
@@ -119,7 +123,8 @@ class Reader:
                 Code.RECORD_NOT_FOUND, f"There is no subject {record_id!r} in {request.object_type}."
             )
         return {
-            **Subject(request.object_type, record_id).to_json(),
+            "objectType": request.object_type,
+            "recordId": record_id,
             "title": (contents.get(leading.id) or next(iter(contents.values())))[0]["concept"]["title"],
             "contents": contents,
             "missingRequired": [
@@ -127,7 +132,10 @@ class Reader:
             ],
         }
 
-    async def directory(self, scope: Scope, request: DirectoryRequest) -> JsonObject:
+    async def directory(
+        self, scope: Scope, request: DirectoryRequest
+    ) -> replies.Items[replies.DirectoryEntry]:
+        scope.require(Grant.READ)
         visible, tenant = await self._catalogs.visible(scope), Tenant(self._client, scope.org)
         if request.record_id and not (request.value or request.kind or request.issuer):
             entries = await records.directory_entries(
@@ -148,7 +156,10 @@ class Reader:
             )
         return {"items": _subjects(visible, [each for each in entries if visible.sees_row(each[0])])}
 
-    async def deletions(self, scope: Scope, request: DeletionsRequest) -> JsonObject:
+    async def deletions(
+        self, scope: Scope, request: DeletionsRequest
+    ) -> replies.Page[replies.StoredLedgerEntry]:
+        scope.require(Grant.READ)
         visible = await self._catalogs.visible(scope)
         owner = visible.object_type(request.object_type)
         names = list(visible.only(owner.content_types))
@@ -175,13 +186,13 @@ def _identifies(identifier: JsonObject, request: DirectoryRequest) -> bool:
     )
 
 
-def _subjects(visible: Visible, entries: list[tuple[Address, JsonObject]]) -> list[JsonObject]:
+def _subjects(visible: Visible, entries: list[tuple[Address, JsonObject]]) -> list[replies.DirectoryEntry]:
     """Directory entries, one for each row, gathered by subject. The leading content type gives the title."""
 
     def subject_of(entry: tuple[Address, JsonObject]) -> Subject:
         return Subject(entry[0].object_type, entry[0].record_id)
 
-    items = []
+    items: list[replies.DirectoryEntry] = []
     for subject, rows in groupby(sorted(entries, key=subject_of), subject_of):
         titles: dict[str, str] = {}
         for address, entry in rows:
@@ -189,7 +200,12 @@ def _subjects(visible: Visible, entries: list[tuple[Address, JsonObject]]) -> li
         leading = visible.route(subject.object_type)
         title = titles.get(leading.id) or next(iter(titles.values()))
         items.append(
-            subject.to_json()
-            | {"dataCategory": leading.category, "title": title, "contentTypes": list(titles)}
+            {
+                "objectType": subject.object_type,
+                "recordId": subject.record_id,
+                "dataCategory": leading.category,
+                "title": title,
+                "contentTypes": list(titles),
+            }
         )
     return items

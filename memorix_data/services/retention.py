@@ -11,14 +11,14 @@ from memorix_data.format import times
 from memorix_data.format.address import Subject, checked_key, is_type_id
 from memorix_data.format.limits import Limit
 from memorix_data.format.shapes import Shape, Text, Timestamp
-from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Command
 from memorix_data.rules.erasure import Remnant, is_own, plan_erasure
 from memorix_data.rules.mutations import NO_OPTIONS
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.writer import Writer
 from memorix_data.storage.driver import Client
@@ -50,8 +50,9 @@ class Retention:
         self._catalogs = catalogs
         self._writer = writer
 
-    async def erase(self, scope: Scope, request: EraseRequest) -> JsonObject:
+    async def erase(self, scope: Scope, request: EraseRequest) -> replies.Erased:
         """Purge all that the org held of a subject when this began. Repeating it finishes one cut short."""
+        scope.require(Grant.PURGE)
         tenant, catalog = Tenant(self._client, scope.org), (await self._catalogs.visible(scope)).catalog
         subject = Subject(request.object_type, checked_key(request.record_id, Limit.RECORD_ID, "/recordId"))
         counts = Counter(rows=0, rowsAbout=0, keptBodies=0)
@@ -66,7 +67,12 @@ class Retention:
             while token not in (searched, ""):  # a pack change can move ledger entries behind the search
                 await self._purge(scope, tenant, subject)
                 searched, token = token, await fences.current_token(tenant)
-        return subject.to_json() | {"dryRun": request.dry_run, "counts": dict(counts)}
+        return {
+            "objectType": subject.object_type,
+            "recordId": subject.record_id,
+            "dryRun": request.dry_run,
+            "counts": dict(counts),
+        }
 
     async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject) -> None:
         author = Author(scope.caller, NO_OPTIONS, "content")
@@ -82,8 +88,9 @@ class Retention:
                         if isinstance(result, MemorixError):
                             raise result
 
-    async def prune(self, scope: Scope, request: PruneRequest) -> JsonObject:
+    async def prune(self, scope: Scope, request: PruneRequest) -> replies.Pruned:
         """Drop old history. Every query at or after `before`, on either time axis, keeps its answer."""
+        scope.require(Grant.PURGE)
         tenant, catalog = Tenant(self._client, scope.org), (await self._catalogs.visible(scope)).catalog
         routes = _routes(catalog, request.object_type, request.content_type)
         before = min(times.parse_instant(request.before) or 0, times.now())
@@ -95,7 +102,7 @@ class Retention:
             each in routes or pruned.get((each.object_type, each.id), before - 1) >= before
             for each in _routes(catalog, request.object_type, None)
         )
-        counts = {
+        counts: replies.PrunedCounts = {
             "revisions": sum([await prune.revisions(route) for route in routes]),
             "edges": await prune.edges(routes, links=links),
         }

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Literal
 
 from pymongo.errors import OperationFailure
 
@@ -25,7 +26,7 @@ _CATCH_UP_SECONDS = 5
 class Event:
     """A revision was written, or a row was erased."""
 
-    action: str
+    action: Literal["write", "delete"]
     database: str
     collection: str
     key: str

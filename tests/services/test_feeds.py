@@ -9,7 +9,7 @@ import pytest
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.runtime import Runtime
-from memorix_data.scope import Scope
+from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.services.feeds import ChangesRequest
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import find_mongod
@@ -93,11 +93,11 @@ def forgetful_mongo(tmp_path):
 async def test_a_cursor_past_the_oplog_has_expired(forgetful_mongo):
     async with Runtime.open(Settings(mongo_url=forgetful_mongo)) as runtime:
         request = ChangesRequest(
-            cursor=(await runtime.feeds.changes(Scope(), ChangesRequest()))["nextCursor"]
+            cursor=(await runtime.feeds.changes(Scope(grants=EVERY_GRANT), ChangesRequest()))["nextCursor"]
         )
         with pytest.raises(MemorixError) as raised:
             for _ in range(600):
                 await runtime.client.scratch.filler.insert_one({"text": "x" * 200_000})
-                await runtime.feeds.changes(Scope(), request)
+                await runtime.feeds.changes(Scope(grants=EVERY_GRANT), request)
                 await asyncio.sleep(0.1)
     assert raised.value.code is Code.CURSOR_EXPIRED

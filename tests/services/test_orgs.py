@@ -14,6 +14,7 @@ from pymongo.errors import OperationFailure
 from memorix_data.errors import MemorixError, StartupError
 from memorix_data.format import times
 from memorix_data.runtime import Runtime
+from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.services import orgs
 from memorix_data.services.catalogs import outlast_leases
 from memorix_data.settings import Settings
@@ -262,7 +263,7 @@ async def test_an_export_that_cannot_be_finished_says_why_and_cannot_be_imported
     monkeypatch.setattr(driver, "raw_batches", expired)
     chunks = []
     with pytest.raises(MemorixError):
-        async for chunk in runtime.orgs.export(module_api.org):
+        async for chunk in runtime.orgs.export(Scope(grants=EVERY_GRANT), module_api.org):
             chunks.append(chunk)
     assert "minSnapshotHistoryWindowInSeconds" in (await imported(api, b"".join(chunks))).json()["message"]
 
@@ -280,7 +281,7 @@ async def test_kev_exported_while_writes_go_on_answers_as_it_did_at_that_moment(
             rounds.append(n)
 
     writing, chunks = asyncio.create_task(write()), []
-    async for chunk in runtime.orgs.export(api.org):
+    async for chunk in runtime.orgs.export(Scope(grants=EVERY_GRANT), api.org):
         chunks.append(chunk)
         seen = len(rounds)
         while len(rounds) == seen:  # so writes commit between any two parts of the export

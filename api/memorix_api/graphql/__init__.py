@@ -28,7 +28,7 @@ class GraphqlReply(TypedDict):
     errors: NotRequired[list[dict[str, Any]]]
 
 
-@router.route("POST /graphql", Needs.A_KEY, Docs(GraphqlReply, _EXAMPLE))
+@router.route("POST /graphql", Needs.A_KEY, Docs(_EXAMPLE, reply=GraphqlReply))
 async def run_graphql(call: Call, body: GraphqlRequest) -> JsonObject:
     """Create, read, merge, delete and find flat objects
 

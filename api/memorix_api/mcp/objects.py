@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from memorix_api.mcp.tools import Effect, Memory, fitted, tool
+from memorix_api.mcp.tools import Effect, Memory, Result, fitted, tool
 from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.objects import DEFAULT_OBJECTS, MOST_OBJECTS
@@ -61,7 +61,7 @@ async def delete(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonO
 
 
 @tool("hadron_find_objects", _Search, Effect.READS, Memory.REQUIRED)
-async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """Find the objects of one type that pass both `match` and `where`. Returns {objects, total}.
 
     `where` is {"and": [...]}, {"or": [...]}, {"not": {...}} or a leaf such as

@@ -5,14 +5,13 @@ from typing import NotRequired
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from memorix_api.mcp.tools import Effect, fitted, tool
-from memorix_api.shapes import WriteRequest
+from memorix_api.mcp.tools import Effect, Result, fitted, tool
 from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import Ceilings
 from memorix_data.grammar.shapes import MOST_ROWS, QueryDocument, Vector
-from memorix_data.metadata.effective import effective_metadata
+from memorix_data.rules.requests import WriteRequest
 from memorix_data.runtime import Runtime
 from memorix_data.scope import Scope
 from memorix_data.services.feeds import PendingRequest
@@ -39,47 +38,18 @@ class _Envelope(WriteRequest):
 
 
 @tool("describeCatalog", _CatalogRequest, Effect.READS)
-async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """List the memories (`org::agent`), object types, abstract types, relationships and embeddings.
 
     With `objectType`, return that type's whole declaration instead: its content types, their JSON Schemas
     by variant, and its declared fields. Read it before you write that type. The flat object tools use the
     leading content type.
     """
-    request = parse(_CatalogRequest, arguments)
-    visible = await runtime.catalogs.visible(scope)
-    metadata = effective_metadata(visible)
-    memories = {agent: f"{scope.org}::{agent}" for agent in metadata["agentIds"]}
-
-    def memories_of(name: str) -> list[str]:
-        agents = visible.route(name).agents
-        return [memory for agent, memory in memories.items() if agent in agents]
-
-    declared = {each["id"]: each | {"memories": memories_of(each["id"])} for each in metadata["objectTypes"]}
-    if request.object_type:
-        return {"objectTypes": [declared[visible.object_type(request.object_type).id]]}
-    return {
-        "memories": list(memories.values()),
-        "objectTypes": [_outline(each) for each in declared.values()],
-        "abstractTypes": [
-            {"id": name, "properties": list(each.properties), "members": list(visible.abstract(name).members)}
-            for name, each in visible.only(visible.catalog.abstracts).items()
-        ],
-        "relationshipDefinitions": metadata["relationshipDefinitions"],
-        "embeddings": metadata["extensions"].get("embeddings", []),
-    }
-
-
-def _outline(declared: JsonObject) -> JsonObject:
-    kept = ("id", "name", "description", "dataCategory", "memories")
-    return {key: declared[key] for key in kept if key in declared} | {
-        "contentTypes": [{"id": each["id"], "leading": each["leading"]} for each in declared["contentTypes"]],
-        "fields": {each["path"]: each.get("valueType") for each in declared["fields"]},
-    }
+    return await runtime.metadata.outline(scope, parse(_CatalogRequest, arguments).object_type)
 
 
 @tool("findRecords", _Query, Effect.READS)
-async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """Query whole records. Returns {records, related, truncated}, and `total` if `count` is true.
 
     `find` is an object type, "objectType/contentType" or an abstract type. `where` maps each path to an
@@ -97,7 +67,7 @@ async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObj
 
 
 @tool("semanticSearch", _SemanticQuery, Effect.READS)
-async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """Find the records nearest in meaning, best first, each with a `score` from 0 to 1.
 
     Example: {"find": "vulnerabilities", "vector": {"text": "remote code execution in a logger", "k": 5}}.
@@ -111,18 +81,18 @@ async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonO
     return await _query(runtime, scope, arguments, SEARCH_CEILINGS)
 
 
-async def _query(runtime: Runtime, scope: Scope, arguments: JsonObject, ceilings: Ceilings) -> JsonObject:
+async def _query(runtime: Runtime, scope: Scope, arguments: JsonObject, ceilings: Ceilings) -> Result:
     document = {key: value for key, value in arguments.items() if key != "cursor"}
     if type(document.get("limit")) is int:
         document["limit"] = min(document["limit"], ceilings.rows)
-    reply = await runtime.search.query(scope, document, ceilings)
+    reply: JsonObject = {**await runtime.search.query(scope, document, ceilings)}
     reply["truncated"] = reply.pop("nextCursor") is not None
     # Cutting records would leave their neighbours unexplained.
     return reply if reply["related"] else fitted(reply, "groups" if "groups" in reply else "records")
 
 
 @tool("readSubject", SubjectRequest, Effect.READS)
-async def read_subject(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def read_subject(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """Read everything known about one thing: its records of every content type and variant.
 
     Returns {objectType, recordId, title, contents: {contentType: [records]}, missingRequired}. A flat
@@ -132,7 +102,7 @@ async def read_subject(runtime: Runtime, scope: Scope, arguments: JsonObject) ->
 
 
 @tool("writeRecord", _Envelope, Effect.OVERWRITES)
-async def write(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def write(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """Create a record, or replace it whole, from its envelope. Returns {status, record, warnings}.
 
     `data` must fit the content type's schema, which describeCatalog shows. To add a content type to a
@@ -145,7 +115,7 @@ async def write(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonOb
 
 
 @tool("listPending", PendingRequest, Effect.READS)
-async def list_pending(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
+async def list_pending(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """List the subjects that have a `source` record, and a `contentType` record that is missing or stale.
 
     Returns {items: [{recordId, sourceRevision, reason}], nextCursor}. For each item, call readSubject and

@@ -13,7 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 from memorix_api.calls import Call
 from memorix_api.gateway import as_refusal
 from memorix_api.mcp import objects, records
-from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Tool, advice
+from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Result, Tool, advice
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import MIB
 from memorix_data.format.shapes import suggestion
@@ -104,7 +104,7 @@ async def _call_tool(
         return _result(refusal.to_json() | {"next": advice(refusal.code), "request_id": request_id}, True)
 
 
-def _result(answer: JsonObject | str, is_error: bool = False) -> types.CallToolResult:
+def _result(answer: Result, is_error: bool = False) -> types.CallToolResult:
     if isinstance(answer, str):
         return types.CallToolResult(content=[types.TextContent(text=answer)])
     text = types.TextContent(text=orjson.dumps(answer).decode())

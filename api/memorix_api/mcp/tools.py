@@ -1,7 +1,7 @@
-"""What every tool shares: its grant, its memory, the bounds on its result, and advice for a model."""
+"""What every tool shares: its memory, the bounds on its result, and advice for a model."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -17,7 +17,7 @@ from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.rules.objects import in_memory
 from memorix_data.runtime import Runtime
-from memorix_data.scope import Grant, Scope
+from memorix_data.scope import Scope
 
 LIST_BYTES = MIB
 LARGEST_RESULT = 5 * MIB
@@ -48,7 +48,8 @@ _ADVICE = {
     Code.STORAGE_UNAVAILABLE: "Call again in a few seconds. A write may have committed, so read first.",
 }
 
-Handler = Callable[[Runtime, Scope, JsonObject], Awaitable[JsonObject | str]]
+Result = Mapping[str, Any] | str
+Handler = Callable[[Runtime, Scope, JsonObject], Awaitable[Result]]
 
 
 class Effect(Enum):
@@ -86,9 +87,8 @@ class Tool:
     memory: Memory
     handler: Handler
 
-    async def answer(self, call: Call, arguments: JsonObject) -> JsonObject | str:
+    async def answer(self, call: Call, arguments: JsonObject) -> Result:
         scope = call.scope
-        scope.require(Grant.READ if self.effect is Effect.READS else Grant.WRITE)
         if self.memory is not Memory.IN_REF:
             arguments = dict(arguments)
             memory = arguments.pop("memoryUrn", None)
@@ -123,13 +123,13 @@ def tool(
     return declare
 
 
-def fitted(answer: JsonObject, key: str) -> JsonObject:
+def fitted(answer: Mapping[str, Any], key: str) -> Result:
     """`answer`, with its list at `key` cut to size and marked `truncated`. The first item always stays."""
     size = 0
     for index, item in enumerate(answer[key]):
         size += len(orjson.dumps(item))
         if index and size > LIST_BYTES:
-            return answer | {key: answer[key][:index], "truncated": True}
+            return {**answer, key: answer[key][:index], "truncated": True}
     return answer
 
 

@@ -1,12 +1,11 @@
 """Access keys."""
 
-from memorix_api import shapes
 from memorix_api.calls import Call
 from memorix_api.replies import Reply
 from memorix_api.routing import Docs, Router
 from memorix_data.format.shapes import Shape
-from memorix_data.format.values import JsonObject
 from memorix_data.scope import Grant
+from memorix_data.services import replies
 from memorix_data.services.access import KeyRequest
 
 router = Router("Keys")
@@ -18,19 +17,19 @@ class KeysQuery(Shape):
     org_id: str | None = None
 
 
-@router.route("POST /api/keys", Grant.ADMIN, Docs(shapes.NewKey, _KEY, (201,)))
+@router.route("POST /api/keys", Grant.ADMIN, Docs(_KEY, (201,), reply=replies.NewKey))
 async def create_key(call: Call, body: KeyRequest) -> Reply:
     """Make a key, which is shown only this once"""
-    return Reply.json(await call.runtime.access.create_key(body), 201)
+    return Reply.json(await call.runtime.access.create_key(call.scope, body), 201)
 
 
-@router.route("GET /api/keys", Grant.ADMIN, Docs(shapes.Items[shapes.Key]))
-async def list_keys(call: Call, query: KeysQuery) -> JsonObject:
+@router.route("GET /api/keys", Grant.ADMIN, Docs())
+async def list_keys(call: Call, query: KeysQuery) -> replies.Items[replies.StoredKey]:
     """List keys"""
-    return await call.runtime.access.list_keys(query.org_id)
+    return await call.runtime.access.list_keys(call.scope, query.org_id)
 
 
-@router.route("DELETE /api/keys/{id}", Grant.ADMIN, Docs(shapes.Ok))
-async def revoke_key(call: Call) -> JsonObject:
+@router.route("DELETE /api/keys/{id}", Grant.ADMIN, Docs())
+async def revoke_key(call: Call) -> replies.Revoked:
     """Revoke a key, on every worker within two seconds"""
-    return await call.runtime.access.revoke_key(call.path("id"))
+    return await call.runtime.access.revoke_key(call.scope, call.path("id"))

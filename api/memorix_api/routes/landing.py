@@ -1,9 +1,7 @@
 """What landers and skills use beyond single records."""
 
-from memorix_api import shapes
 from memorix_api.calls import Call
 from memorix_api.routing import Docs, Router
-from memorix_data.format.values import JsonObject
 from memorix_data.rules.requests import (
     AbstractPatchRequest,
     CompleteRequest,
@@ -13,6 +11,7 @@ from memorix_data.rules.requests import (
     SweepRequest,
 )
 from memorix_data.scope import Grant
+from memorix_data.services import replies
 from memorix_data.services.feeds import ChangesRequest, PendingRequest
 
 router = Router("Landers and skills")
@@ -27,32 +26,32 @@ _LINK = {
 }
 
 
-@router.route("POST /api/data/land", Grant.WRITE, Docs(shapes.Landed, _LAND))
-async def land(call: Call, body: LandRequest) -> JsonObject:
+@router.route("POST /api/data/land", Grant.WRITE, Docs(_LAND))
+async def land(call: Call, body: LandRequest) -> replies.Results | replies.Previewed:
     """Run a source mapping on up to 10,000 payloads, and write the results"""
     return await call.runtime.landing.land(call.scope, body)
 
 
-@router.route("POST /api/data/sweep", Grant.WRITE, Docs(shapes.Results, _SWEEP))
-async def sweep(call: Call, body: SweepRequest) -> JsonObject:
+@router.route("POST /api/data/sweep", Grant.WRITE, Docs(_SWEEP))
+async def sweep(call: Call, body: SweepRequest) -> replies.Results:
     """Delete what a mapping landed and its source no longer has"""
     return await call.runtime.landing.sweep(call.scope, body)
 
 
-@router.route("POST /api/data/complete", Grant.WRITE, Docs(shapes.Results, {"mappingId": "project-slug"}))
-async def complete(call: Call, body: CompleteRequest) -> JsonObject:
+@router.route("POST /api/data/complete", Grant.WRITE, Docs({"mappingId": "project-slug"}))
+async def complete(call: Call, body: CompleteRequest) -> replies.Results:
     """Fill missing paths with a completion mapping"""
     return await call.runtime.landing.complete(call.scope, body)
 
 
-@router.route("GET /api/data/pending", Grant.READ, Docs(shapes.Page[shapes.PendingSubject]))
-async def list_pending(call: Call, query: PendingRequest) -> JsonObject:
+@router.route("GET /api/data/pending", Grant.READ, Docs())
+async def list_pending(call: Call, query: PendingRequest) -> replies.Page[replies.PendingSubject]:
     """List the subjects that a skill has yet to work on"""
     return await call.runtime.feeds.pending(call.scope, query)
 
 
-@router.route("GET /api/data/changes", Grant.READ, Docs(shapes.Page[shapes.Change]))
-async def list_changes(call: Call, query: ChangesRequest) -> JsonObject:
+@router.route("GET /api/data/changes", Grant.READ, Docs())
+async def list_changes(call: Call, query: ChangesRequest) -> replies.Page[replies.Change]:
     """Follow changes in commit order
 
     With no cursor the feed starts now. `nextCursor` is never null.
@@ -60,14 +59,14 @@ async def list_changes(call: Call, query: ChangesRequest) -> JsonObject:
     return await call.runtime.feeds.changes(call.scope, query)
 
 
-@router.route("PATCH /api/data/abstracts/{id:path}", Grant.WRITE, Docs(shapes.Results, _THROUGH))
-async def write_through(call: Call, body: AbstractPatchRequest) -> JsonObject:
+@router.route("PATCH /api/data/abstracts/{id:path}", Grant.WRITE, Docs(_THROUGH))
+async def write_through(call: Call, body: AbstractPatchRequest) -> replies.WrittenThrough:
     """Write an abstract's properties through to their records, all or none"""
     return await call.runtime.content.write_through(call.scope, call.path("id"), body)
 
 
-@router.route("POST /api/data/relationships", Grant.WRITE, Docs(shapes.Results, {"items": [_LINK]}))
-async def link(call: Call, body: LinksRequest) -> JsonObject:
+@router.route("POST /api/data/relationships", Grant.WRITE, Docs({"items": [_LINK]}))
+async def link(call: Call, body: LinksRequest) -> replies.Results:
     """Link and unlink subjects"""
     return await call.runtime.linking.link(call.scope, body)
 
@@ -75,8 +74,8 @@ async def link(call: Call, body: LinksRequest) -> JsonObject:
 @router.route(
     "POST /api/data/relationships/discover",
     Grant.WRITE,
-    Docs(shapes.Discovered, {"relationshipDefinitionId": "OWNED_BY"}),
+    Docs({"relationshipDefinitionId": "OWNED_BY"}),
 )
-async def discover(call: Call, body: DiscoverRequest) -> JsonObject:
+async def discover(call: Call, body: DiscoverRequest) -> replies.Discovered:
     """Find the edges in records that are older than a discovery rule"""
     return await call.runtime.linking.discover(call.scope, body)

@@ -4,16 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from memorix_api import shapes
 from memorix_api.calls import Call
 from memorix_api.replies import Reply
 from memorix_api.routing import Described, Docs, Router
 from memorix_data.format.shapes import Shape, Text
-from memorix_data.format.values import Json, JsonObject
+from memorix_data.format.values import Json
 from memorix_data.metadata.shapes import Pack
-from memorix_data.metadata.topology import mermaid
+from memorix_data.metadata.topology import Topology, mermaid
 from memorix_data.rules.requests import Revision
 from memorix_data.scope import Grant
+from memorix_data.services import replies
 from memorix_data.services.metadata import Tagged
 
 router = Router("Metadata")
@@ -60,11 +60,11 @@ def _tagged(found: Tagged) -> Reply:
 @router.route(
     "POST /api/metadata/ensure",
     Grant.METADATA,
-    Docs(shapes.Ensured | shapes.EnsuredAll, _PACK, headers=("If-Match",)),
+    Docs(_PACK, headers=("If-Match",)),
 )
 async def ensure(
     call: Call, query: EnsureQuery, body: Annotated[Json, Described(Pack | list[Pack])]
-) -> JsonObject:
+) -> replies.Ensured | replies.EnsuredAll:
     """Install an agent's pack, in place of its last one
 
     An array of packs installs atomically.
@@ -74,14 +74,14 @@ async def ensure(
     )
 
 
-@router.route("GET /api/metadata/raw", Grant.READ, Docs(Pack))
+@router.route("GET /api/metadata/raw", Grant.READ, Docs(reply=Pack))
 async def get_pack(call: Call, query: RawQuery) -> Reply:
     """Read a pack as it was installed"""
     return _tagged(await call.runtime.metadata.raw(call.scope, query.agent_id, query.revision))
 
 
-@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(shapes.Ok, headers=("If-Match",)))
-async def uninstall(call: Call, query: AgentQuery) -> JsonObject:
+@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(headers=("If-Match",)))
+async def uninstall(call: Call, query: AgentQuery) -> replies.Uninstalled:
     """Uninstall a pack; its records stay"""
     return await call.runtime.installer.uninstall(
         call.scope, query.agent_id, if_match=call.header("if-match")
@@ -91,15 +91,15 @@ async def uninstall(call: Call, query: AgentQuery) -> JsonObject:
 @router.route(
     "GET /api/metadata/effective",
     Grant.READ,
-    Docs(shapes.Effective, statuses=(200, 304), headers=("If-None-Match",)),
+    Docs(statuses=(200, 304), headers=("If-None-Match",), reply=replies.Effective),
 )
 async def get_effective(call: Call) -> Reply:
     """Read the packs merged, as this caller sees them"""
     return _tagged(await call.runtime.metadata.effective(call.scope, call.header("if-none-match")))
 
 
-@router.route("GET /api/metadata/topology", Grant.READ, Docs(shapes.Topology, also_text=True))
-async def get_topology(call: Call, query: TopologyQuery) -> JsonObject | Reply:
+@router.route("GET /api/metadata/topology", Grant.READ, Docs(also_text=True, reply=Topology))
+async def get_topology(call: Call, query: TopologyQuery) -> Topology | Reply:
     """Read the object types and what joins them"""
     topology = await call.runtime.metadata.topology(call.scope)
     if query.format == "mermaid":
@@ -107,13 +107,13 @@ async def get_topology(call: Call, query: TopologyQuery) -> JsonObject | Reply:
     return topology
 
 
-@router.route("GET /api/metadata/agents", Grant.READ, Docs(shapes.Items[shapes.InstalledPack]))
-async def list_agents(call: Call) -> JsonObject:
+@router.route("GET /api/metadata/agents", Grant.READ, Docs())
+async def list_agents(call: Call) -> replies.Items[replies.InstalledPack]:
     """List the installed agents"""
     return await call.runtime.metadata.agents(call.scope)
 
 
-@router.route("GET /api/metadata/history", Grant.READ, Docs(shapes.Items[shapes.InstalledPack]))
-async def get_pack_history(call: Call, query: AgentQuery) -> JsonObject:
+@router.route("GET /api/metadata/history", Grant.READ, Docs())
+async def get_pack_history(call: Call, query: AgentQuery) -> replies.Items[replies.InstalledPack]:
     """List an agent's revisions, newest first"""
     return await call.runtime.metadata.history(call.scope, query.agent_id)

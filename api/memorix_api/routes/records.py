@@ -2,14 +2,19 @@
 
 from typing import Annotated
 
-from memorix_api import shapes
 from memorix_api.calls import Call
 from memorix_api.replies import Reply
 from memorix_api.routing import Described, Docs, Router
-from memorix_data.format.envelope import Envelope
-from memorix_data.format.values import Json, JsonObject
-from memorix_data.rules.requests import BatchRequest, DeleteRequest, PatchRequest, RestoreRequest
+from memorix_data.format.values import Json
+from memorix_data.rules.requests import (
+    BatchRequest,
+    DeleteRequest,
+    PatchRequest,
+    RestoreRequest,
+    WriteRequest,
+)
 from memorix_data.scope import Grant
+from memorix_data.services import replies
 from memorix_data.services.reader import (
     DeletionsRequest,
     DirectoryRequest,
@@ -32,14 +37,14 @@ _RECORD = {
 _PATCH = {**_ADDRESS, "set": {"data.fundingUsd": 2_500_000}}
 
 
-def _written(reply: JsonObject) -> Reply:
+def _written(reply: replies.Written | replies.Deleted) -> Reply:
     return Reply.json(reply, 201 if reply["status"] == "created" else 200)
 
 
 @router.route(
-    "POST /api/data/content", Grant.WRITE, Docs(shapes.Written | shapes.Deleted, _RECORD, (200, 201))
+    "POST /api/data/content", Grant.WRITE, Docs(_RECORD, (200, 201), reply=replies.Written | replies.Deleted)
 )
-async def write_record(call: Call, body: Annotated[Json, Described(shapes.WriteRequest)]) -> Reply:
+async def write_record(call: Call, body: Annotated[Json, Described(WriteRequest)]) -> Reply:
     """Create or replace a record
 
     With no `recordId`, the primary identifier gives one. Content equal to what is stored is `unchanged`.
@@ -47,20 +52,20 @@ async def write_record(call: Call, body: Annotated[Json, Described(shapes.WriteR
     return _written(await call.runtime.content.write(call.scope, body))
 
 
-@router.route("GET /api/data/content/one", Grant.READ, Docs(Envelope))
-async def get_record(call: Call, query: OneRequest) -> JsonObject:
+@router.route("GET /api/data/content/one", Grant.READ, Docs())
+async def get_record(call: Call, query: OneRequest) -> replies.Record:
     """Read a record"""
     return await call.runtime.reader.one(call.scope, query)
 
 
-@router.route("PATCH /api/data/content", Grant.WRITE, Docs(shapes.Written | shapes.Deleted, _PATCH))
-async def patch_record(call: Call, body: PatchRequest) -> JsonObject:
+@router.route("PATCH /api/data/content", Grant.WRITE, Docs(_PATCH))
+async def patch_record(call: Call, body: PatchRequest) -> replies.Written | replies.Deleted:
     """Set and remove paths of a record"""
     return await call.runtime.content.patch(call.scope, body)
 
 
-@router.route("DELETE /api/data/content", Grant.WRITE, Docs(shapes.Deleted))
-async def delete_record(call: Call, query: DeleteRequest) -> JsonObject:
+@router.route("DELETE /api/data/content", Grant.WRITE, Docs())
+async def delete_record(call: Call, query: DeleteRequest) -> replies.Deleted:
     """Delete a record under its content type's policy
 
     `purge` also needs the `purge` scope.
@@ -71,9 +76,9 @@ async def delete_record(call: Call, query: DeleteRequest) -> JsonObject:
 @router.route(
     "POST /api/data/content/batch",
     Grant.WRITE,
-    Docs(shapes.Results, {"items": [_RECORD, {"op": "patch", **_PATCH}]}),
+    Docs({"items": [_RECORD, {"op": "patch", **_PATCH}]}),
 )
-async def write_batch(call: Call, body: BatchRequest) -> JsonObject:
+async def write_batch(call: Call, body: BatchRequest) -> replies.Results:
     """Write, patch and delete up to 1,000 records, in order
 
     An item that is refused fails alone, unless the batch is `atomic`.
@@ -84,32 +89,32 @@ async def write_batch(call: Call, body: BatchRequest) -> JsonObject:
 @router.route(
     "POST /api/data/content/restore",
     Grant.WRITE,
-    Docs(shapes.Written, {**_ADDRESS, "revision": 1}, (200, 201)),
+    Docs({**_ADDRESS, "revision": 1}, (200, 201), reply=replies.Written),
 )
 async def restore_record(call: Call, body: RestoreRequest) -> Reply:
     """Undelete a record, or write an old revision again"""
     return _written(await call.runtime.content.restore(call.scope, body))
 
 
-@router.route("GET /api/data/content/history", Grant.READ, Docs(shapes.Page[shapes.Revision]))
-async def get_history(call: Call, query: HistoryRequest) -> JsonObject:
+@router.route("GET /api/data/content/history", Grant.READ, Docs())
+async def get_history(call: Call, query: HistoryRequest) -> replies.Page[replies.Revision]:
     """List a record's revisions, newest first"""
     return await call.runtime.reader.history(call.scope, query)
 
 
-@router.route("GET /api/data/subject", Grant.READ, Docs(shapes.SubjectView))
-async def get_subject(call: Call, query: SubjectRequest) -> JsonObject:
+@router.route("GET /api/data/subject", Grant.READ, Docs())
+async def get_subject(call: Call, query: SubjectRequest) -> replies.SubjectView:
     """Read every content type and variant of one subject"""
     return await call.runtime.reader.subject(call.scope, query)
 
 
-@router.route("GET /api/data/directory", Grant.READ, Docs(shapes.Items[shapes.DirectoryEntry]))
-async def look_up(call: Call, query: DirectoryRequest) -> JsonObject:
+@router.route("GET /api/data/directory", Grant.READ, Docs())
+async def look_up(call: Call, query: DirectoryRequest) -> replies.Items[replies.DirectoryEntry]:
     """Find subjects by record id or by identifier, across object types"""
     return await call.runtime.reader.directory(call.scope, query)
 
 
-@router.route("GET /api/data/deletions", Grant.READ, Docs(shapes.Page[shapes.LedgerEntry]))
-async def list_deletions(call: Call, query: DeletionsRequest) -> JsonObject:
+@router.route("GET /api/data/deletions", Grant.READ, Docs())
+async def list_deletions(call: Call, query: DeletionsRequest) -> replies.Page[replies.StoredLedgerEntry]:
     """List the deletion ledger, oldest first"""
     return await call.runtime.reader.deletions(call.scope, query)

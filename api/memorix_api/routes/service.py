@@ -2,12 +2,12 @@
 
 from importlib.resources import files
 
-from memorix_api import observability, shapes
+from memorix_api import observability
 from memorix_api.calls import Call
 from memorix_api.replies import Reply
 from memorix_api.routing import Docs, Needs, Router
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.values import JsonObject
+from memorix_data.services import replies
 
 router = Router("Service")
 
@@ -29,20 +29,20 @@ _DOCS_PAGE = b"""<!doctype html>
 """
 
 
-@router.route("GET /health", Needs.NOTHING, Docs(shapes.Ok))
-async def health(call: Call) -> JsonObject:
+@router.route("GET /health", Needs.NOTHING, Docs())
+async def health(call: Call) -> replies.Ok:
     """200 while the process lives"""
     return {"ok": True}
 
 
-@router.route("GET /ready", Needs.NOTHING, Docs(shapes.Ok))
-async def ready(call: Call) -> JsonObject:
+@router.route("GET /ready", Needs.NOTHING, Docs())
+async def ready(call: Call) -> replies.Ok:
     """200 while MongoDB takes writes"""
     await call.runtime.check_ready()
     return {"ok": True}
 
 
-@router.route("GET /metrics", Needs.NOTHING, Docs(str, media_type="text/plain"))
+@router.route("GET /metrics", Needs.NOTHING, Docs(media_type="text/plain", reply=str))
 async def metrics(call: Call) -> Reply:
     """Prometheus metrics, of all workers together"""
     body, media_type = observability.metrics_text()

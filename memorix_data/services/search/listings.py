@@ -2,6 +2,7 @@
 
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Annotated
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import Subject, checked_key
@@ -16,9 +17,11 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.planning.plan import PROPERTIES, Plan, Source, far_sides, opposite
 from memorix_data.planning.planner import plan_abstract
 from memorix_data.scope import Scope
+from memorix_data.services.replies import Page, Record, shaped_as
+from memorix_data.services.search.executor import Executor
 from memorix_data.services.search.pages import PAGE_BYTES, size_of
+from memorix_data.services.search.replies import Edge, Member
 from memorix_data.services.search.requests import EdgeListing, Listing, Paging
-from memorix_data.services.search.service import Search
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries.edges import EdgeKey, Steps, edges
 from memorix_data.storage.queries.read import Read
@@ -29,12 +32,12 @@ _PAGING = {"limit", "cursor"}
 
 @dataclass(frozen=True, slots=True)
 class Listings:
-    """Each method replies `{items, nextCursor}`. A listing's `limit` may change from page to page."""
+    """A listing's `limit` may change from page to page."""
 
-    search: Search
+    executor: Executor
 
-    async def content(self, scope: Scope, request: Listing) -> JsonObject:
-        visible = await self.search.visible(scope)
+    async def content(self, scope: Scope, request: Listing) -> Page[Record]:
+        visible = await self.executor.visible(scope)
         route = visible.route(request.object_type, request.content_type)
         record_id, variant = request.record_id, request.variant
         equal = {("subject", "recordId"): request.subject_record_id, ("_system", "state"): request.state}
@@ -53,18 +56,18 @@ class Listings:
             scope, visible, Plan((source,), request.limit or DEFAULT_LIMIT), request, asked
         )
 
-    async def abstract(self, scope: Scope, name: str, paging: Paging) -> JsonObject:
-        visible = await self.search.visible(scope)
+    async def abstract(self, scope: Scope, name: str, paging: Paging) -> Page[Member]:
+        visible = await self.executor.visible(scope)
         abstract = visible.abstract(name)
         select = (Name((PROPERTIES,), "", rooted=True),)
         plan = plan_abstract(
             visible, abstract, Query(name, select=select, limit=paging.limit or DEFAULT_LIMIT)
         )
         reply = await self._page(scope, visible, plan, paging, ["abstract", name])
-        return reply | {"items": [_item(record, {}) for record in reply["items"]]}
+        return {"nextCursor": reply["nextCursor"], "items": [_item(record, {}) for record in reply["items"]]}
 
-    async def view(self, scope: Scope, name: str, paging: Paging) -> JsonObject:
-        visible = await self.search.visible(scope)
+    async def view(self, scope: Scope, name: str, paging: Paging) -> Page[Member]:
+        visible = await self.executor.visible(scope)
         view = visible.view(name)
         document = _remembered(view)
         try:
@@ -77,24 +80,27 @@ class Listings:
         labelled = (
             dict(zip(document["select"] or (), plan.sources[0].select, strict=True)) if plan.sources else {}
         )
-        return reply | {"items": [_item(record, labelled) for record in reply["items"]]}
+        return {
+            "nextCursor": reply["nextCursor"],
+            "items": [_item(record, labelled) for record in reply["items"]],
+        }
 
     async def _page(
         self, scope: Scope, visible: Visible, plan: Plan, paging: Paging, asked: Json
-    ) -> JsonObject:
-        binding = self.search.binding(scope, plan, "list", asked)
-        after = self.search.cursors.open(paging.cursor, binding) if paging.cursor else None
-        reply, resume_at = await self.search.run(scope, visible, plan, after)
-        return {"items": reply["records"], "nextCursor": self.search.sealed(resume_at, binding)}
+    ) -> Page[Record]:
+        binding = self.executor.binding(scope, plan, "list", asked)
+        after = self.executor.cursors.open(paging.cursor, binding) if paging.cursor else None
+        reply, resume_at = await self.executor.run(scope, visible, plan, after)
+        return {"items": reply["records"], "nextCursor": self.executor.sealed(resume_at, binding)}
 
-    async def edges(self, scope: Scope, request: EdgeListing) -> JsonObject:
-        visible = await self.search.visible(scope)
-        binding = self.search.binding(scope, None, "edges", request.model_dump(exclude=_PAGING))
+    async def edges(self, scope: Scope, request: EdgeListing) -> Page[Annotated[JsonObject, shaped_as(Edge)]]:
+        visible = await self.executor.visible(scope)
+        binding = self.executor.binding(scope, None, "edges", request.model_dump(exclude=_PAGING))
         after = None
         if request.cursor:
-            category, relationship_id, *ends = self.search.cursors.open(request.cursor, binding)
+            category, relationship_id, *ends = self.executor.cursors.open(request.cursor, binding)
             after = EdgeKey(category, relationship_id, Subject(*ends[:2]), Subject(*ends[2:]))
-        known = Subjects(Read(Tenant(self.search.client, scope.org)), visible)
+        known = Subjects(Read(Tenant(self.executor.client, scope.org)), visible)
         items: list[JsonObject] = []
         size, last = 0, None
         async with aclosing(edges(known, _steps(visible, request), after)) as batches:
@@ -103,13 +109,13 @@ class Listings:
                     item = edge.to_json()
                     size += size_of(item)
                     if len(items) == (request.limit or DEFAULT_LIMIT) or size > PAGE_BYTES:
-                        return {"items": items, "nextCursor": self.search.sealed(last, binding)}
+                        return {"items": items, "nextCursor": self.executor.sealed(last, binding)}
                     items.append(item)
                     last = [*edge.key[:2], *edge.key.source, *edge.key.target]
         return {"items": items, "nextCursor": None}
 
 
-def _item(record: JsonObject, labelled: dict[str, Path]) -> JsonObject:
+def _item(record: JsonObject, labelled: dict[str, Path]) -> Member:
     """The values at the labelled paths; with none, every property."""
     values = {label: field_at(record, path) for label, path in labelled.items()} or record[PROPERTIES]
     properties = {label: value for label, value in values.items() if value is not MISSING}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
-from memorix_data.format.values import Json, JsonObject
+from memorix_data.format.values import Json
 from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.shapes import Vector
 from memorix_data.metadata.catalog import Catalog, ContentType, Embedding
@@ -21,6 +21,7 @@ from memorix_data.planning.plan import Plan, Source
 from memorix_data.rules.commands import Command
 from memorix_data.rules.vectors import FLOAT, LONGEST_TEXT, VectorsRequest, packed, plan_vector, wrong_length
 from memorix_data.scope import Grant, Scope
+from memorix_data.services import replies
 from memorix_data.services.batches import STEP, Report, plan_each
 from memorix_data.services.search import Ranked, Reading
 from memorix_data.services.vectors.keywords import EVERY_TEXT, Keywords, words_of
@@ -59,7 +60,7 @@ class Vectors:
         self._models = models
         self.matrices = Matrices(cache_bytes)
 
-    async def put(self, scope: Scope, request: VectorsRequest) -> JsonObject:
+    async def put(self, scope: Scope, request: VectorsRequest) -> replies.Results:
         """Store a vector for each item. It stays until it is replaced or its row is erased."""
         scope.require(Grant.WRITE)
         Limit.BATCH.check(len(request.items), "/items")

@@ -102,10 +102,9 @@ async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> OrgLock
             return lock
 
 
-async def state_of(tenant: Tenant) -> str:
-    """`ready`, `empty`, or what a lock is doing."""
+async def state_of(tenant: Tenant) -> Purpose | Literal["ready", "empty"]:
     for fence in await driver.find(tenant.fences, {"_id": 0}):
-        return str(fence["hold"]["purpose"]) if "hold" in fence else "ready" if fence["catalog"] else "empty"
+        return fence["hold"]["purpose"] if "hold" in fence else "ready" if fence["catalog"] else "empty"
     return "empty"
 
 

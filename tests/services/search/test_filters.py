@@ -2,7 +2,7 @@ import pytest
 
 from memorix_data.grammar.objects import parse_find_objects
 from memorix_data.planning.planner import plan_objects
-from memorix_data.scope import Scope
+from memorix_data.scope import EVERY_GRANT, Scope
 from tests.service import Api, content_type, object_type, pack, record
 from tests.services.search.asking import abstract, ask, copying, field, found, names, store
 
@@ -186,9 +186,9 @@ def leaf(cast, **operator):
     ],
 )
 async def test_the_object_stores_filters_cast_and_page_by_offset(things, runtime, arguments, wanted):
-    scope = Scope(things.org)
-    visible = await runtime.search.visible(scope)
+    scope = Scope(things.org, grants=EVERY_GRANT)
+    visible = await runtime.search.executor.visible(scope)
     for offset in (0, 1):
         plan = plan_objects(visible, parse_find_objects("things", arguments | {"offset": offset, "limit": 3}))
-        reply, _ = await runtime.search.run(scope, visible, plan)
+        reply, _ = await runtime.search.executor.run(scope, visible, plan)
         assert (names(reply["records"]), reply["total"]) == (wanted[offset : offset + 3], len(wanted))

@@ -1,33 +1,32 @@
-"""The shapes of replies, for the OpenAPI document. The tests hold real replies against them."""
+"""What the service methods return. OpenAPI is made from these, and the tests hold real replies to them."""
 
-from typing import Any, Generic, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypeVar
 
+from pydantic import GetPydanticSchema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from memorix_data.format.envelope import Concept, Envelope
+from memorix_data.errors import IssueJson
+from memorix_data.format.envelope import Envelope
+from memorix_data.format.values import JsonObject
+from memorix_data.rules.commands import Status
 
 Item = TypeVar("Item")
-Status = Literal["created", "updated", "unchanged", "deleted"]
 
 
-class Issue(TypedDict):
-    """One fault or warning. `path` is a JSON pointer."""
+def shaped_as(shape: Any) -> GetPydanticSchema:
+    """Describes a value that is passed on as it is stored, and so is not built key by key."""
+    return GetPydanticSchema(lambda _, schema_of: schema_of(shape))
 
-    path: str
-    code: str
-    message: str
+
+Record = Annotated[JsonObject, shaped_as(Envelope)]
 
 
 class ItemError(TypedDict):
     code: str
     message: str
-    issues: NotRequired[list[Issue]]
+    issues: NotRequired[list[IssueJson]]
     next: NotRequired[str]
     currentRevision: NotRequired[int]
-
-
-class Error(ItemError):
-    request_id: str
 
 
 class Ok(TypedDict):
@@ -43,30 +42,19 @@ class Page(TypedDict, Generic[Item]):
     nextCursor: str | None
 
 
-class WriteRequest(TypedDict):
-    """A record to write. It may hold any other root of an envelope too."""
-
-    objectType: str
-    contentType: str
-    concept: Concept
-    data: dict[str, Any]
-    recordId: NotRequired[str]
-    expectedRevision: NotRequired[int]
-    reason: NotRequired[str]
-    stepId: NotRequired[str]
-    takeOver: NotRequired[bool]
-
-
 class Written(TypedDict):
     status: Status
-    record: Envelope
-    warnings: list[Issue]
+    record: Record
+    warnings: list[IssueJson]
 
 
 class Deleted(TypedDict):
     status: Literal["deleted"]
     mode: Literal["logical", "tracked", "untracked"]
     revision: int
+    recordId: str
+    variant: str
+    purge: NotRequired[bool]
 
 
 class Counts(TypedDict):
@@ -89,23 +77,30 @@ class ItemResult(TypedDict):
 
 
 class Results(TypedDict):
-    results: list[ItemResult]
-    counts: Counts
+    results: list[Annotated[JsonObject, shaped_as(ItemResult)]]
+    counts: Annotated[dict[str, int], shaped_as(Counts)]
     truncated: NotRequired[bool]
+    dryRun: NotRequired[bool]
 
 
-class Landed(Results):
-    """A dry run adds `records` and `coverage`."""
+class WrittenThrough(Results):
+    status: Status
+    objectType: str
+    recordId: str
 
-    records: NotRequired[list[Envelope]]
-    coverage: NotRequired[dict[str, dict[str, int]]]
+
+class Previewed(Results):
+    """A landing's dry run."""
+
+    records: list[Record]
+    coverage: dict[str, dict[str, int]]
 
 
 class Discovered(TypedDict):
     relationshipDefinitionId: str
     scanned: int
     edges: int
-    failed: list[ItemResult]
+    failed: list[Annotated[JsonObject, shaped_as(ItemResult)]]
 
 
 class Revision(TypedDict):
@@ -115,14 +110,14 @@ class Revision(TypedDict):
     reason: str | None
     writtenAt: str
     validFrom: str
-    record: Envelope
+    record: Record
 
 
 class SubjectView(TypedDict):
     objectType: str
     recordId: str
     title: str
-    contents: dict[str, list[Envelope]]
+    contents: dict[str, list[Record]]
     missingRequired: list[str]
 
 
@@ -151,7 +146,10 @@ class LedgerEntry(_Addressed):
     patchId: NotRequired[str]
     reason: NotRequired[str]
     purge: NotRequired[bool]
-    body: NotRequired[Envelope]
+    body: NotRequired[Record]
+
+
+StoredLedgerEntry = Annotated[JsonObject, shaped_as(LedgerEntry)]
 
 
 class Change(_Addressed):
@@ -192,14 +190,21 @@ class Ensured(Ok):
     noop: bool
     revision: int
     checksum: str
-    changes: list[PackChange]
-    warnings: list[Issue]
-    impact: NotRequired[list[Impact]]
+    changes: list[Annotated[JsonObject, shaped_as(PackChange)]]
+    warnings: list[IssueJson]
+    dryRun: NotRequired[bool]
+    impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
 
 
 class EnsuredAll(Ok):
     results: list[Ensured]
-    impact: NotRequired[list[Impact]]
+    dryRun: NotRequired[bool]
+    impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
+
+
+class Uninstalled(Ok):
+    agentId: str
+    revision: int
 
 
 class InstalledPack(TypedDict):
@@ -208,6 +213,7 @@ class InstalledPack(TypedDict):
     checksum: str | None
     installedAt: str
     caller: str
+    version: NotRequired[Any]
     action: NotRequired[Literal["ensure", "uninstall"]]
 
 
@@ -220,11 +226,6 @@ class Effective(TypedDict):
     views: list[dict[str, Any]]
 
 
-class Topology(TypedDict):
-    nodes: list[dict[str, Any]]
-    edges: list[dict[str, Any]]
-
-
 class Key(TypedDict):
     id: str
     orgId: str
@@ -234,5 +235,60 @@ class Key(TypedDict):
     createdAt: str
 
 
+StoredKey = Annotated[JsonObject, shaped_as(Key)]
+
+
 class NewKey(Key):
     key: str
+
+
+class Revoked(Ok):
+    id: str
+
+
+class FoundObjects(TypedDict):
+    objects: list[JsonObject]
+    total: int
+
+
+class ErasedCounts(TypedDict):
+    rows: int
+    rowsAbout: int
+    keptBodies: int
+
+
+class Erased(TypedDict):
+    objectType: str
+    recordId: str
+    dryRun: bool
+    counts: Annotated[dict[str, int], shaped_as(ErasedCounts)]
+
+
+class PrunedCounts(TypedDict):
+    revisions: int
+    edges: int
+
+
+class Pruned(TypedDict):
+    objectType: str
+    contentTypes: list[str]
+    before: str
+    dryRun: bool
+    counts: PrunedCounts
+
+
+class Org(TypedDict):
+    id: str
+    state: Literal["ready", "empty", "importing", "removing"]
+    records: int
+    bytes: int
+
+
+class Removed(Ok):
+    id: str
+    revokedKeys: int
+
+
+class Imported(Ok):
+    id: str
+    counts: dict[str, int]

@@ -1,0 +1,171 @@
+"""Running a plan, for every service that reads by one."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from memorix_data.errors import Code, MemorixError
+from memorix_data.format import times
+from memorix_data.format.address import Address, Subject
+from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.shapes import Moment
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.visible import Visible
+from memorix_data.planning.cursors import Cursors
+from memorix_data.planning.order import Position
+from memorix_data.planning.plan import Expansion, Plan, Source
+from memorix_data.scope import Grant, Scope
+from memorix_data.services.catalogs import Catalogs
+from memorix_data.services.search.expansion import Expander
+from memorix_data.services.search.groups import groups_of
+from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page
+from memorix_data.services.search.reading import Reading
+from memorix_data.services.search.replies import Answer
+from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant
+from memorix_data.storage.queries import trace
+from memorix_data.storage.queries.read import Read
+from memorix_data.storage.routes import pruned_before
+
+
+@dataclass(frozen=True, slots=True)
+class Ranked:
+    scores: Mapping[Address, float]
+    hits: Mapping[Address, Hit]
+    """The records that were read whole on the way, which a page need not read again."""
+
+
+class Scorer(Protocol):
+    """Runs a plan's vector clause. `reading.candidates(plan.sources)` gives the filtered records."""
+
+    async def rank(self, reading: Reading, plan: Plan) -> Ranked:
+        """The scores of the best `k` records, of those that pass the filter and reach `minScore`."""
+
+    async def score(
+        self, reading: Reading, plan: Plan, addresses: Sequence[Address]
+    ) -> Mapping[Address, float]:
+        """The scores of these related records."""
+
+
+@dataclass(frozen=True, slots=True)
+class Executor:
+    client: Client
+    catalogs: Catalogs
+    cursors: Cursors
+    scorer: Scorer
+
+    async def visible(self, scope: Scope) -> Visible:
+        """Where every read begins, so it checks the grant."""
+        scope.require(Grant.READ)
+        return await self.catalogs.visible(scope)
+
+    def binding(self, scope: Scope, plan: Plan | None, *request: Json) -> Json:
+        """What a cursor is good for. A pack change that alters the order ends it too."""
+        casts = {repr(source.keys) for source in plan.sources if source.keys} if plan else ()
+        return [scope.org, scope.agent_ids and sorted(set(scope.agent_ids)), sorted(casts), *request]
+
+    def sealed(self, position: Json, binding: Json) -> str | None:
+        return None if position is None else self.cursors.seal(position, binding)
+
+    def reading(self, scope: Scope, visible: Visible, moment: Moment) -> Reading:
+        return Reading(Read(Tenant(self.client, scope.org), moment), visible, scope.caller)
+
+    async def run(
+        self, scope: Scope, visible: Visible, plan: Plan, after: Json = None
+    ) -> tuple[Answer, Json]:
+        """A plan's reply, and the position to pass as `after` for its next page; None at the end."""
+        started = time.perf_counter()
+        reading = self.reading(scope, visible, plan.moment)
+        reply: Answer = {"records": [], "related": [], "nextCursor": None}
+        page = Page(plan.limit)
+        if plan.grouped:
+            groups, start = await groups_of(reading, plan), after or 0
+            reply["groups"] = groups[start : start + plan.limit]
+            resume_at: Json = start + plan.limit if start + plan.limit < len(groups) else None
+        else:
+            position = None if after is None else Position.from_json(after)
+            budget = PAGE_BYTES // 2 if plan.expand else PAGE_BYTES
+            page = await (self._ranked if plan.vector else Reading.page)(reading, plan, position, budget)
+            reply["records"], last = page.records, page.resume_at
+            resume_at = last and last.to_json()
+        traced = (
+            replace(reading, read=replace(reading.read, runs=reading.read.runs[:])) if plan.trace else None
+        )
+        if plan.count:
+            reply["total"] = (
+                sum(each["count"] for each in groups) if plan.grouped else await reading.total(plan)
+            )
+        if plan.expand:
+            reply["related"] = await self._related(reading, plan, page)
+        # Checked last, because a prune may begin while the pipelines run.
+        await check_kept(reading, plan)
+        if traced:
+            duration = round((time.perf_counter() - started) * 1e6)
+            returned = len(reply.get("groups", page.hits))
+            reply["stats"] = await _stats(traced, plan) | {"rowsReturned": returned, "durationUs": duration}
+        return reply, resume_at
+
+    async def _ranked(self, reading: Reading, plan: Plan, after: Position | None, budget: int) -> Page:
+        best = await self.scorer.rank(reading, plan)
+        scores = best.scores
+        ranked = sorted((-score, address) for address, score in scores.items())
+        addresses = [
+            at for score, at in ranked if after is None or (score, at) > (-after.values[0], after.address)
+        ]
+        if best.hits.keys() >= set(addresses):
+            found = Page(len(addresses), hits=[best.hits[at] for at in addresses])
+        else:
+            found = await reading.chosen(plan.sources, addresses, budget)
+        page = Page(min(plan.limit, len(found.hits)), (True,), budget)
+        scored = [(hit, scores[hit.address]) for hit in (*found.hits, found.following) if hit]
+        page.add(hit._replace(record=hit.record | {"score": score}, values=(score,)) for hit, score in scored)
+        return page
+
+    async def _related(self, reading: Reading, plan: Plan, page: Page) -> list[JsonObject]:
+        expander = Expander(reading, PAGE_BYTES - page.size)
+        start = {Subject(hit.record["objectType"], hit.record["recordId"]) for hit in page.hits}
+        related = await expander.related(plan.expand, start)
+        if plan.vector and expander.hits:
+            scores = await self.scorer.score(reading, plan, sorted({hit.address for hit in expander.hits}))
+            for hit in expander.hits:
+                if hit.address in scores:
+                    hit.record["score"] = scores[hit.address]
+        return related
+
+
+async def _stats(reading: Reading, plan: Plan) -> JsonObject:
+    stats = await trace.effort(reading.read, reading.read.runs[:])
+    stats["rowsFilteredOut"] += reading.rejected
+    mismatches = [await trace.type_mismatches(reading.read, source) for source in plan.sources]
+    by_key = plan.sources and all(source.record_ids is not None for source in plan.sources)
+    path = "IndexScan" if stats["indexes"] or by_key else "Scan"
+    return {"path": path, **stats, "typeMismatches": sum(mismatches) + reading.mismatched}
+
+
+async def check_kept(reading: Reading, plan: Plan) -> None:
+    moment = reading.read.moment
+    if moment.is_present:
+        return
+    earliest = min(each for each in (moment.at_valid_time, moment.at_tx_time) if each is not None)
+    pruned = await pruned_before(reading.read.tenant)
+    for route in _routes_read(reading.visible, plan.sources, plan.expand):
+        if earliest < (before := pruned.get((route.object_type, route.id), earliest)):
+            history = f"The history of {route.object_type}/{route.id} before {times.timestamp(before)}"
+            raise MemorixError(Code.HISTORY_PRUNED, f"{history} was pruned.")
+
+
+def _routes_read(
+    visible: Visible, sources: Iterable[Source], entries: Iterable[Expansion]
+) -> Iterator[ContentType]:
+    """The content types of the records, of their properties, and of the rows that give rise to the edges."""
+    for source in sources:
+        yield source.content_type
+        yield from source.projection.others if source.projection else ()
+    for entry in entries:
+        neighbours = (source for end in entry.neighbours.values() for source in end.values())
+        yield from _routes_read(visible, neighbours, entry.then)
+        for owner in visible.catalog.object_types.values():
+            for route in visible.only(owner.content_types).values():
+                if any(rule.definition_id == entry.relationship.id for rule in route.discovery):
+                    yield route

@@ -1,0 +1,92 @@
+"""What queries and listings return."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from memorix_data.format.envelope import SubjectReference
+from memorix_data.format.values import JsonObject
+from memorix_data.services.replies import shaped_as
+
+
+class FoundRecord(TypedDict):
+    """A record's envelope, or the paths of it that `select` names."""
+
+    objectType: str
+    contentType: str
+    recordId: str
+    revision: int
+    data: dict[str, Any]
+    properties: NotRequired[dict[str, Any]]
+    score: NotRequired[float]
+
+
+Found = Annotated[JsonObject, shaped_as(FoundRecord)]
+
+
+class Edge(TypedDict("_From", {"from": SubjectReference})):
+    to: SubjectReference
+    relationshipId: str
+    relationshipDefinitionId: str
+    data: NotRequired[dict[str, Any]]
+    ruleId: NotRequired[str]
+
+
+class Related(TypedDict):
+    type: str
+    direction: Literal["out", "in", "both"]
+    records: list[Found]
+    edges: list[Annotated[JsonObject, shaped_as(Edge)]]
+    truncated: bool
+    related: NotRequired[list["Related"]]
+
+
+class Group(TypedDict):
+    key: list[Any]
+    count: int
+
+
+class Stats(TypedDict):
+    path: Literal["IndexScan", "Scan"]
+    indexes: list[str]
+    rowsScanned: int
+    rowsFilteredOut: int
+    typeMismatches: int
+    rowsReturned: int
+    durationUs: int
+
+
+class Answer(TypedDict):
+    records: list[Found]
+    related: list[Annotated[JsonObject, shaped_as(Related)]]
+    nextCursor: str | None
+    total: NotRequired[int]
+    groups: NotRequired[list[Annotated[JsonObject, shaped_as(Group)]]]
+    stats: NotRequired[Annotated[JsonObject, shaped_as(Stats)]]
+
+
+class Snapshot(Answer):
+    atTxTime: str
+
+
+class ChangedRecord(TypedDict):
+    objectType: str
+    contentType: str
+    recordId: str
+    variant: str
+    paths: list[str]
+    before: Found
+    after: Found
+
+
+class Comparison(TypedDict):
+    added: list[Found]
+    removed: list[Found]
+    changed: list[Annotated[JsonObject, shaped_as(ChangedRecord)]]
+    nextCursor: str | None
+
+
+class Member(TypedDict):
+    objectType: str
+    recordId: str
+    properties: dict[str, Any]
