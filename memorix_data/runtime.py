@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from memorix_data.errors import StartupError
 from memorix_data.format.limits import MIB
 from memorix_data.planning.cursors import Cursors
+from memorix_data.services import background
 from memorix_data.services.access import Access
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.content import Content
@@ -19,7 +20,7 @@ from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
 from memorix_data.services.retention import Retention
 from memorix_data.services.search import Executor, Listings, Search
-from memorix_data.services.vectors import Models, Vectors, embedding
+from memorix_data.services.vectors import Embedder, Models, Vectors
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
 from memorix_data.storage import driver
@@ -52,6 +53,7 @@ class Runtime:
         self.feeds = Feeds(client, catalogs, cursors)
         self.retention = Retention(client, catalogs, writer)
         self.orgs = Orgs(client, self.access)
+        self.duties = [Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources]
 
     @classmethod
     @asynccontextmanager
@@ -63,7 +65,7 @@ class Runtime:
         try:
             runtime = cls(settings, client, Cursors(await cursor_secret(client)))
             try:
-                async with embedding(client, runtime.catalogs, runtime.writer, runtime.models):
+                async with background.running(client, runtime.duties):
                     yield runtime
             finally:
                 await runtime.writer.drain()

@@ -5,12 +5,10 @@ vector's digest says what it was made from, so whoever takes the lease next find
 """
 
 import asyncio
-import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
-import structlog
 from prometheus_client import Counter
 
 from memorix_data.errors import Code, MemorixError
@@ -21,6 +19,7 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.rules.commands import Command
 from memorix_data.rules.vectors import PutEmbedding, Recipe
 from memorix_data.scope import Scope
+from memorix_data.services.background import isolated
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.vectors.backlog import Backlog, Job
 from memorix_data.services.vectors.models import Models
@@ -28,40 +27,15 @@ from memorix_data.services.writer import Writer
 from memorix_data.storage import changes, records
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant, row_key
-from memorix_data.storage.leases import Lease
 from memorix_data.storage.orgs import org_of, org_sizes
 from memorix_data.storage.vectors import Shelf
 
-LEASE_SECONDS = 10
+_WAIT_SECONDS = 10
 _PAUSE_SECONDS = 1
 _BATCH = 32
-_PASSING = (Code.STORAGE_UNAVAILABLE, Code.BUSY, Code.QUERY_TOO_EXPENSIVE, Code.EMBEDDINGS_UNAVAILABLE)
 _OVERTAKEN = (Code.RECORD_NOT_FOUND, Code.REVISION_CONFLICT)
 """The record changed while it was embedded. That change brings it round again."""
 _EMBEDDED = Counter("memorix_embedded_texts", "Records' texts that a model has embedded.", ["model"])
-
-log = structlog.get_logger()
-
-
-@asynccontextmanager
-async def embedding(
-    client: Client, catalogs: Catalogs, writer: Writer, models: Models
-) -> AsyncIterator[None]:
-    """Embed in the background meanwhile. With no model, this does nothing."""
-    tasks = [
-        asyncio.create_task(_Embedder(client, catalogs, writer, models, name).run())
-        for name in models.sources
-    ]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-class _LeaseLost(Exception):
-    pass
 
 
 @dataclass(slots=True)
@@ -74,40 +48,28 @@ class _Term:
 
 
 @dataclass(slots=True)
-class _Embedder:
+class Embedder:
+    """The background duty of one model."""
+
     client: Client
     catalogs: Catalogs
     writer: Writer
     models: Models
     model: str
 
-    async def run(self) -> None:
-        lease = Lease(self.client, f"embed {self.model} {self.models.sources[self.model]}", uuid.uuid4().hex)
-        try:
-            while True:
-                try:
-                    await self.models.ready(self.model)
-                    if await lease.hold(LEASE_SECONDS):
-                        await self._serve(lease)
-                except* _LeaseLost:
-                    pass
-                except* Exception as errors:
-                    if errors.split(_is_passing)[1]:
-                        log.error("embedding was interrupted", model=self.model, exc_info=errors)
-                await asyncio.sleep(_PAUSE_SECONDS)
-        finally:
-            with suppress(MemorixError, TimeoutError):
-                await asyncio.wait_for(lease.release(), _PAUSE_SECONDS)
+    @property
+    def name(self) -> str:
+        return f"embed {self.model} {self.models.sources[self.model]}"
 
-    async def _serve(self, lease: Lease) -> None:
+    async def prepare(self) -> None:
+        await self.models.ready(self.model)
+
+    async def work(self) -> None:
         with closing(Backlog(self.model)) as backlog:
             term = _Term(backlog)
             async with asyncio.TaskGroup() as tasks:
                 for work in (self._follow, self._catch_up, self._embed_waiting):
                     tasks.create_task(work(term))
-                while await lease.hold(LEASE_SECONDS):
-                    await asyncio.sleep(LEASE_SECONDS / 4)
-                raise _LeaseLost
 
     def _recipes(self, catalog: Catalog) -> list[Recipe]:
         source = self.models.sources[self.model]
@@ -120,7 +82,7 @@ class _Embedder:
                 await self._note(term, event)
             term.unchecked.update(await org_sizes(self.client))
             while True:
-                async for event in feed.events(LEASE_SECONDS, lambda: False):
+                async for event in feed.events(_WAIT_SECONDS, lambda: False):
                     await self._note(term, event)
 
     async def _note(self, term: _Term, event: changes.Event) -> None:
@@ -130,7 +92,7 @@ class _Embedder:
             self.catalogs.expire(org)
             term.unchecked.add(org)
             return
-        with self._alone(org):
+        with isolated(self, org):
             catalog = await self.catalogs.current(org)
             address = event.address(catalog)
             for recipe in self._recipes(catalog):
@@ -144,7 +106,7 @@ class _Embedder:
     async def _catch_up(self, term: _Term) -> None:
         while True:
             while term.unchecked:
-                with self._alone(org := term.unchecked.pop()):
+                with isolated(self, org := term.unchecked.pop()):
                     await self._check(term.backlog, org)
             await asyncio.sleep(_PAUSE_SECONDS / 10)
 
@@ -160,7 +122,7 @@ class _Embedder:
     async def _embed_waiting(self, term: _Term) -> None:
         while True:
             job, addresses = await term.backlog.take(_BATCH)
-            with self._alone(job.org):
+            with isolated(self, job.org):
                 await self._embed(job, addresses)
             term.backlog.done(addresses)
 
@@ -193,20 +155,6 @@ class _Embedder:
     def _shelf(self, org: str, catalog: Catalog, recipe: Recipe) -> Shelf:
         route = Visible(catalog).route(recipe.embedding.object_type, recipe.embedding.content_type)
         return Shelf(Tenant(self.client, org), route, self.model)
-
-    @contextmanager
-    def _alone(self, org: str) -> Iterator[None]:
-        """One org's lasting fault must not stop the others. A passing one starts the term over."""
-        try:
-            yield
-        except Exception as error:
-            if _is_passing(error):
-                raise
-            log.error("records were not embedded", model=self.model, org=org, exc_info=error)
-
-
-def _is_passing(error: BaseException) -> bool:
-    return isinstance(error, MemorixError) and error.code in _PASSING
 
 
 async def _outdated(

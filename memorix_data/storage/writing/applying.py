@@ -1,6 +1,7 @@
 """Turning a round's effects into writes: rows, revisions, directory, ledger and edges."""
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
@@ -36,6 +37,8 @@ def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
                 applier.rediscover(effect.content_type, effect.address, effect.edges)
             case VectorStored():
                 applier.store_vector(effect)
+            case _:
+                assert_never(effect)
     applier.finish(catalog)
     return applier.writes
 

@@ -13,6 +13,7 @@ from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
 from memorix_api.app import create_app
+from memorix_data.services import background
 from memorix_data.services.vectors import backlog, embedder, models
 from memorix_data.settings import Settings
 from memorix_data.storage import driver, records
@@ -41,6 +42,7 @@ def letters(monkeypatch):
     monkeypatch.setattr(models, "_open", lambda source: model)
     monkeypatch.setattr(models, "find_spec", lambda name: True)
     monkeypatch.setattr(embedder, "_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(background, "_PAUSE_SECONDS", 0.1)
     yield model
     model.running.set()
 
