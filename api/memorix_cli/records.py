@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -51,17 +51,16 @@ def history(
     client = invocation.client
     address = (*_resolved(client, route), record_id)
     with _suggesting(client, address):
-        # One more than is shown, to compare the oldest with.
-        revisions = list(islice(client.history(*address, variant=variant), limit + 1))
+        revisions = list(islice(client.history(*address, variant=variant), limit))
         if not revisions:
             raise CommandError(f"{route} has no record {record_id!r}.", code="RECORD_NOT_FOUND")
     if invocation.json:
-        output.document({"items": revisions[:limit]})
+        output.document({"items": revisions})
         return
     columns = ("revision", "writtenAt", "action", "caller", "reason")
     rows = [
-        (*(newer.get(column) or "" for column in columns), ", ".join(_changed(newer, older)))
-        for newer, older in zip_longest(revisions[:limit], revisions[1:])
+        (*(each.get(column) or "" for column in columns), ", ".join(each["paths"] or ()))
+        for each in revisions
     ]
     output.table((*columns, "changed"), rows)
 
@@ -135,15 +134,6 @@ def _content(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
         "_system",
     )
     return list(_leaves({root: value for root, value in record.items() if root not in shown_elsewhere}))
-
-
-def _changed(newer: dict[str, Any], older: dict[str, Any] | None) -> list[str]:
-    if older is None:
-        return []
-    after, before = (
-        {path: repr(value) for path, value in _content(each["record"])} for each in (newer, older)
-    )
-    return [path for path in after | before if after.get(path) != before.get(path)]
 
 
 def _show_record(record: "Record") -> None:

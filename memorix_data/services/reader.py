@@ -12,7 +12,9 @@ from memorix_data.format.shapes import PageSize, Shape, Text, Timestamp
 from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
+from memorix_data.pacing import paced
 from memorix_data.planning.cursors import Cursors
+from memorix_data.planning.differences import changed_paths
 from memorix_data.rules.commands import not_found
 from memorix_data.rules.mutations import locate
 from memorix_data.rules.requests import Addressed, Revision
@@ -86,18 +88,14 @@ class Reader:
         before = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
         tenant = Tenant(self._client, scope.org)
         page = await records.history_page(tenant, content_type.category, address, before, request.limit)
-        items: list[replies.Revision] = [
-            {
-                "revision": entry["record"]["revision"],
-                "action": entry["action"],
-                "caller": entry["caller"],
-                "reason": entry.get("reason"),
-                "writtenAt": timestamp(entry["writtenAt"]),
-                "validFrom": timestamp(entry["validFrom"]),
-                "record": shown(entry["record"], scope.caller),
-            }
+        states = {entry["record"]["revision"]: entry["record"] for entry in page.documents}
+        if page.cut_short:
+            earlier = min(states) - 1
+            states[earlier] = await records.revision_of(tenant, content_type.category, address, earlier)
+        items = await paced(
+            _revision(entry, states.get(entry["record"]["revision"] - 1), scope.caller)
             for entry in page.documents
-        ]
+        )
         cursor = self._cursors.seal(items[-1]["revision"], *bound_to) if page.cut_short else None
         return {"items": items, "nextCursor": cursor}
 
@@ -176,6 +174,21 @@ class Reader:
                 entry["body"] = shown(entry["body"], scope.caller)
         cursor = self._cursors.seal(page.documents[-1]["id"], *bound_to) if page.cut_short else None
         return {"items": page.documents, "nextCursor": cursor}
+
+
+def _revision(entry: JsonObject, earlier: JsonObject | None, caller: str) -> replies.Revision:
+    row = entry["record"]
+    compared = (shown(each, caller, markdown=True) for each in (earlier, row) if each)
+    return {
+        "revision": row["revision"],
+        "action": entry["action"],
+        "caller": entry["caller"],
+        "reason": entry.get("reason"),
+        "writtenAt": timestamp(entry["writtenAt"]),
+        "validFrom": timestamp(entry["validFrom"]),
+        "paths": changed_paths(*compared) if earlier else None,
+        "record": shown(row, caller),
+    }
 
 
 def _identifies(identifier: JsonObject, request: DirectoryRequest) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Generic, Literal, NotRequired, TypeVar
 
-from pydantic import GetPydanticSchema
+from pydantic import Field, GetPydanticSchema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from memorix_data.errors import IssueJson
@@ -110,6 +110,7 @@ class Revision(TypedDict):
     reason: str | None
     writtenAt: str
     validFrom: str
+    paths: Annotated[list[str] | None, Field(description="What it changed; null if none before it is kept.")]
     record: Record
 
 

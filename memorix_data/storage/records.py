@@ -34,8 +34,7 @@ async def history_page(
 ) -> Page:
     """Revisions, newest first."""
     keys = under(*address) | ({"$lt": revision_key(address, before)} if before else {})
-    options = {"sort": [("_id", -1)], "projection": {"record._markdown": False}}
-    return await driver.find_page(tenant.revisions(category), {"_id": keys}, limit, **options)
+    return await driver.find_page(tenant.revisions(category), {"_id": keys}, limit, sort=[("_id", -1)])
 
 
 @dataclass(frozen=True, slots=True)

@@ -115,9 +115,9 @@ async def test_history_shows_what_changed_and_why(page, visit, things):
     newest = page.locator(".history > li").first
     await expect(newest).to_contain_text("by editor")
     await expect(newest.locator("blockquote")).to_have_text("Slipped.")
-    await expect(newest.locator("dt")).to_have_text(["data.text", "data.list[1]", "data.n", "data.old"])
-    await expect(newest.locator("del")).to_have_text(["May", "7", "true"])
-    await expect(newest.locator("ins")).to_have_text(["June", '"b"', '"7"'])
+    await expect(newest.locator("dt")).to_have_text(["data.list[1]", "data.n", "data.old", "data.text"])
+    await expect(newest.locator("del")).to_have_text(["7", "true", "May"])
+    await expect(newest.locator("ins")).to_have_text(['"b"', '"7"', "June"])
 
 
 async def test_a_long_history_is_compared_across_its_pages(page, visit, things):

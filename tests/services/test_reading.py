@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service import CONTENT, address, content_type, object_type, pack, record
+from tests.service import CONTENT, Api, address, content_type, object_type, pack, record
 
 THINGS = object_type(
     "things",
@@ -129,3 +129,22 @@ async def test_a_history_cursor_serves_only_its_own_record(api):
     assert [each["revision"] for each in page["items"]] == [3, 2]
     error = await api.refused("GET", f"{CONTENT}/history", **address(record("a")), cursor=page["nextCursor"])
     assert error["code"] == "BAD_CURSOR"
+
+
+async def test_history_names_the_paths_that_each_revision_changed_across_its_pages(http, org):
+    api = Api(http, org)
+    await api.ensure(pack(object_type("things", content_type(deletion="logical", privateMetadata=["note"]))))
+    await api.write(record("a", {"n": 1, "a.b": {"x": 1, "y": 2}}))
+    await api.write(record("a", {"a.b": {"y": 2, "x": 1}, "n": 1.0}))
+    await api.patch(record("a"), set={"data.a\\.b.x": True, "_system.state": "archived"})
+    await api.acting("other").patch(record("a"), set={"_metadata.note": "mine"})
+    await api.patch(record("a"), set={"_markdown": {"source": "ai", "content": "Text"}})
+    expected = [
+        ["_markdown.content", "_markdown.source"],
+        [],
+        ["_system.state", "data.a\\.b.x"],
+        ["data.n"],
+        None,
+    ]
+    for limit in (1, 2, 100):
+        assert [each["paths"] for each in await api.history(record("a"), limit=limit)] == expected

@@ -1,28 +1,23 @@
-// What differs between two values, and between two texts.
+// Showing a changed value: which elements of a list, and which words of a text.
 
-import { fingerprint, kindOf, own, pathTo } from "../json.js";
+import { fingerprint, valueAt } from "../json.js";
 
 const MOST_CELLS = 4_000_000;
 
-/** `[{path, before, after}]`, where the side that lacks the path is undefined. Key order is no change. */
-export function changes(before, after, path = "") {
-  const kind = kindOf(before) === kindOf(after) && kindOf(before);
-  if (kind === "array") return arrayChanges(before, after, path);
-  if (kind !== "object") return fingerprint(before) === fingerprint(after) ? [] : [{ path, before, after }];
-  const keys = new Set([...Object.keys(after), ...Object.keys(before)]);
-  return [...keys].flatMap((key) => changes(own(before, key), own(after, key), pathTo(path, key)));
+/** `[{path, before, after}]` for a path that the service says has changed. A side that lacks it is undefined. */
+export function changesAt(path, ...records) {
+  const [before, after] = records.map((record) => valueAt(record, path));
+  return Array.isArray(before) && Array.isArray(after) ? elementChanges(before, after, path) : [{ path, before, after }];
 }
 
 /** An insertion is one change, not one for every element that it moves. */
-function arrayChanges(before, after, path) {
+function elementChanges(before, after, path) {
   return gaps(before.map(fingerprint), after.map(fingerprint)).flatMap(({ from, to, removed, added }) =>
-    Array.from({ length: Math.max(removed, added) }, (_, step) =>
-      changes(
-        step < removed ? before[from + step] : undefined,
-        step < added ? after[to + step] : undefined,
-        `${path}[${(step < added ? to : from) + step}]`,
-      ),
-    ).flat(),
+    Array.from({ length: Math.max(removed, added) }, (_, step) => ({
+      path: `${path}[${(step < added ? to : from) + step}]`,
+      before: step < removed ? before[from + step] : undefined,
+      after: step < added ? after[to + step] : undefined,
+    })),
   );
 }
 

@@ -5,7 +5,7 @@ import { badge, code, folded, time } from "../parts.js";
 import { subjectHref } from "../place.js";
 import { paged } from "../states.js";
 import { tree } from "../values.js";
-import { changes, wordChanges } from "./diff.js";
+import { changesAt, wordChanges } from "./diff.js";
 
 const PAGE = 20;
 const OPEN_CHANGES = 12;
@@ -50,29 +50,16 @@ function revision(entry, previous, address) {
       ],
     ),
     entry.reason && h("blockquote", entry.reason),
-    previous
-      ? difference(changes(content(previous.record), content(entry.record)))
+    entry.paths && previous
+      ? difference(entry.paths.flatMap((path) => changesAt(path, previous.record, entry.record)))
       : folded(entry.revision === 1 ? "As first written" : "The oldest revision kept", () =>
           tree(entry.record.data),
         ),
   );
 }
 
-/** Without what the service rewrites on every revision, or the entry's own line tells. */
-function content({ revision, _system: { state, lifecycle, provenance, _datasource }, ...roots }) {
-  return {
-    ...roots,
-    _system: {
-      state,
-      lifecycle,
-      provenance: { basedOn: provenance?.basedOn },
-      _datasource: { origin: _datasource?.origin },
-    },
-  };
-}
-
 function difference(found) {
-  if (!found.length) return h("p.muted", "Only its times, markdown or private metadata changed.");
+  if (!found.length) return h("p.muted", "Only its times, or another caller's private metadata, changed.");
   const lines = (some) =>
     h(
       "dl.diff",
