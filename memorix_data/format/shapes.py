@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
-from memorix_data.format.times import parse_instant
+from memorix_data.format.times import as_rfc_3339, is_rfc_3339
 from memorix_data.format.values import Json
 
 _MOST_ISSUES = 100
@@ -25,7 +25,7 @@ ShapeT = TypeVar("ShapeT", bound=BaseModel)
 
 
 def _checked_timestamp(text: str) -> str:
-    if parse_instant(text) is None:
+    if not is_rfc_3339(text):
         raise ValueError("expected an RFC 3339 timestamp with its zone, like 2025-05-01T00:00:00Z")
     return text
 
@@ -35,6 +35,8 @@ Text = Annotated[str, Field(min_length=1)]
 Timestamp = Annotated[
     str, AfterValidator(_checked_timestamp), Field(json_schema_extra={"format": "date-time"})
 ]
+SentTime = Annotated[Timestamp, BeforeValidator(as_rfc_3339)]
+"""A time in a request, in any spelling that names an instant."""
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 

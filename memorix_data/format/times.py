@@ -4,15 +4,26 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
+T = TypeVar("T")
 Instant: TypeAlias = int
 
 MILLISECOND = 1000
 _LONGEST = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
+
+TIME_PATTERN = (
+    r"((?!0000)[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01]))"
+    r"(?:[Tt ]((?:[01][0-9]|2[0-3]):[0-5][0-9])(?::([0-5][0-9]|60)(?:[.,]([0-9]{1,6})[0-9]*)?)?"
+    r"(?: ?(?:[Zz]|UTC|GMT|([+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)))?)?"
+)
+"""A date, alone or with a time. The groups are day, minute, second, microseconds and offset."""
+_TIME = re.compile(TIME_PATTERN)
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:[0-5]\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
+INSTANTS = range(-62_135_596_800_000_000, 253_402_300_800_000_000)
+"""The years 1 to 9999."""
 
 
 def now() -> Instant:
@@ -21,18 +32,40 @@ def now() -> Instant:
 
 
 def parse_instant(text: object) -> Instant | None:
-    """The instant that an RFC 3339 timestamp names, or None for anything else."""
-    return _parsed(text) if isinstance(text, str) and len(text) <= _LONGEST else None
+    """The instant that a date with a time names, or None for anything else. No zone is UTC."""
+    is_time = isinstance(text, str) and len("2025-01-01") < len(text) <= _LONGEST
+    instant = _parsed(text) if is_time else None
+    return instant if instant is not None and instant in INSTANTS else None
 
 
-@lru_cache(maxsize=256)  # the records of one flush share their times
-def _parsed(text: str) -> Instant | None:
-    if not _TIMESTAMP.fullmatch(text):
+def read_time(text: str) -> Instant | None:
+    """As `parse_instant`, and a date alone is its start in UTC."""
+    found = _TIME.fullmatch(text)
+    if found is None:
         return None
+    day, minute, second, fraction, offset = found.groups()
+    if second == "60":  # a leap second stays in its own day
+        second, fraction = "59", "999999"
     try:
-        return (datetime.fromisoformat(text.upper()).astimezone(UTC) - _EPOCH) // _MICROSECOND
-    except (ValueError, OverflowError):
+        moment = datetime.fromisoformat(
+            f"{day}T{minute or '00:00'}:{second or '00'}.{fraction or 0}{offset or 'Z'}"
+        )
+    except ValueError:
         return None
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+_parsed = lru_cache(maxsize=256)(read_time)  # the records of one flush share their times
+
+
+def is_rfc_3339(text: str) -> bool:
+    return _RFC_3339.fullmatch(text) is not None and parse_instant(text) is not None
+
+
+def as_rfc_3339(value: T) -> T | str:
+    """A time in the spelling that other tools read. Any other value stays as it is."""
+    instant = parse_instant(value)
+    return value if instant is None or _RFC_3339.fullmatch(str(value)) else timestamp(instant)
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from memorix_data.format.shapes import Shape, Text
-from memorix_data.format.times import Instant, parse_instant
+from memorix_data.format.times import INSTANTS, Instant, parse_instant
 from memorix_data.format.values import Json, JsonObject
 
 MOST_ROWS = 1000
@@ -14,7 +14,6 @@ MOST_DEPTH = 3
 MOST_KEYS = 8
 MOST_SELECTED = 256
 MOST_DIMENSIONS = 8192
-_INSTANTS = range(-62_135_596_800_000_000, 253_402_300_800_000_000)  # the years 1 to 9999
 
 
 def _instant(value: Json) -> Instant:
@@ -23,7 +22,7 @@ def _instant(value: Json) -> Instant:
         if instant is None:
             raise ValueError(f"invalid RFC3339 timestamp: {value[:60]!a}; write it like 2025-05-01T00:00:00Z")
         return instant
-    if type(value) is not int or value not in _INSTANTS:
+    if type(value) is not int or value not in INSTANTS:
         raise ValueError("expected Unix microseconds within the years 1 to 9999, or an RFC3339 timestamp")
     return value
 

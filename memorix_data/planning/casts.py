@@ -2,20 +2,13 @@
 
 import re
 
-from memorix_data.format.times import parse_instant
+from memorix_data.format.times import read_time
 from memorix_data.format.values import MISSING, Json, is_number
 from memorix_data.grammar.predicates import Cast
 
 NUMBER_PATTERN = r"[+-]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?"
-DATETIME_PATTERN = (
-    r"((?!0000)[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01]))"
-    r"(?:[Tt ]((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])(?:\.([0-9]{1,6})[0-9]*)?"
-    r"(?:[Zz]|([+-](?:[01][0-9]|2[0-3]):[0-5][0-9])))?"
-)
-"""RFC 3339, or a date alone for its start in UTC. The groups are date, time, microseconds and offset."""
 
 _NUMBER = re.compile(NUMBER_PATTERN)
-_DATETIME = re.compile(DATETIME_PATTERN)
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -35,7 +28,7 @@ def cast_to(cast: Cast | None, value: Json) -> Json:
         case "boolean" if isinstance(value, str):
             return _BOOLEANS.get(value, MISSING)
         case "datetime" if isinstance(value, str):
-            return _instant(value)
+            return MISSING if (instant := read_time(value)) is None else instant
     return MISSING
 
 
@@ -45,13 +38,3 @@ def _text(value: Json) -> Json:
     if is_number(value):
         return repr(value).removesuffix(".0")
     return value if isinstance(value, str) else MISSING
-
-
-def _instant(text: str) -> Json:
-    found = _DATETIME.fullmatch(text)
-    if found is None:
-        return MISSING
-    date, time, fraction, offset = found.groups()
-    local = parse_instant(f"{date}T{time or '00:00:00'}.{fraction or 0}Z")
-    shift = parse_instant(f"1970-01-01T00:00:00{offset}") if offset else 0
-    return MISSING if local is None or shift is None else local + shift

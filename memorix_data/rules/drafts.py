@@ -3,6 +3,7 @@
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.address import Address
 from memorix_data.format.paths import Path
+from memorix_data.format.times import as_rfc_3339
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.checks import Author
@@ -111,17 +112,24 @@ def _system(sent: Json, content_type: ContentType, author: Author, times: tuple[
     system = {"state": "active", "createdAt": created_at, "modifiedAt": now, "writtenAt": now, **sent}
     if content_type.category == "event":
         system.setdefault("observedAt", now)
+    system = _respelt(system, "observedAt")
     if system.get("lifecycle") == []:
         del system["lifecycle"]
+    elif isinstance(system.get("lifecycle"), list):
+        system["lifecycle"] = [_respelt(each, "processedAt") for each in system["lifecycle"]]
     if isinstance(provenance := sent.get("provenance", {}), dict):
         system["provenance"] = {**provenance, "caller": author.caller}
     if isinstance(source := sent.get("_datasource", {}), dict):
         basis = "declared" if "origin" in source else "caller"
         owned = {"service": SERVICE, "ingress": author.ingress, "basis": basis, "recordedAt": now}
-        system["_datasource"] = owned | (
-            _without(source, "sources") if source.get("sources") == [] else source
+        system["_datasource"] = owned | _respelt(
+            _without(source, "sources") if source.get("sources") == [] else source, "originAt"
         )
     return system
+
+
+def _respelt(values: Json, key: str) -> Json:
+    return values | {key: as_rfc_3339(values[key])} if isinstance(values, dict) and key in values else values
 
 
 def content_of(row: JsonObject, *, with_observed_at: bool) -> JsonObject:

@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from memorix_data.format.envelope import Concept
-from memorix_data.format.shapes import Shape, Text, Timestamp
+from memorix_data.format.shapes import SentTime, Shape, Text
 
 Revision = Annotated[int, Field(ge=1, lt=10**12)]
 Note = Annotated[str, Field(max_length=4096)]
@@ -61,7 +61,7 @@ class PatchRequest(Options, Addressed):
 
 class DeleteRequest(Options, Addressed):
     purge: bool = Field(False, description="Erase the record and every kept body, whatever the policy.")
-    observed_at: Timestamp | None = Field(None, description="When the deletion became true.")
+    observed_at: SentTime | None = Field(None, description="When the deletion became true.")
 
 
 class RestoreRequest(Options, Addressed):
@@ -90,14 +90,14 @@ class LandRequest(MappingRequest):
         None, description="Where a payload holds its id, if the mapping gives none."
     )
     title_path: Text | None = None
-    observed_at: Timestamp | None = Field(None, description="When the provider published these payloads.")
+    observed_at: SentTime | None = Field(None, description="When the provider published these payloads.")
     dry_run: bool = False
 
 
 class SweepRequest(MappingRequest):
     keep: list[str] = Field(description="The record ids that the source still has.")
     max_deletes: Annotated[int, Field(ge=0)]
-    observed_at: Timestamp | None = None
+    observed_at: SentTime | None = None
     dry_run: bool = False
 
 
@@ -128,7 +128,7 @@ class LinkItem(Shape):
 
 class LinksRequest(Shape):
     items: list[Any]
-    observed_at: Timestamp | None = None
+    observed_at: SentTime | None = None
 
 
 class DiscoverRequest(Shape):

@@ -8,7 +8,7 @@ from pydantic import Field
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import Address, Subject, checked_key
 from memorix_data.format.limits import Limit
-from memorix_data.format.shapes import PageSize, Shape, Text, Timestamp
+from memorix_data.format.shapes import PageSize, SentTime, Shape, Text
 from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
@@ -59,7 +59,7 @@ class DeletionsRequest(Paged):
     object_type: str
     content_type: str | None = None
     record_id: Text | None = None
-    since: Timestamp | None = None
+    since: SentTime | None = None
 
 
 class Reader:

@@ -10,7 +10,7 @@ from memorix_data.errors import MemorixError
 from memorix_data.format import times
 from memorix_data.format.address import Subject, checked_key, is_type_id
 from memorix_data.format.limits import Limit
-from memorix_data.format.shapes import Shape, Text, Timestamp
+from memorix_data.format.shapes import SentTime, Shape, Text
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
@@ -40,7 +40,7 @@ class EraseRequest(Shape):
 class PruneRequest(Shape):
     object_type: str
     content_type: str | None = Field(None, description="By default, all of the object type's.")
-    before: Timestamp = Field(description="A time in the future counts as now.")
+    before: SentTime = Field(description="A time in the future counts as now.")
     dry_run: bool = False
 
 

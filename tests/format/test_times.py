@@ -17,7 +17,7 @@ def test_a_timestamp_is_utc_with_milliseconds():
     "text",
     [
         "2025-01-01",
-        "2025-01-01T00:00:00",
+        "2025-01-01T00:00:00 EST",
         "2025-02-30T00:00:00Z",
         "2025-01-01T00:00:00Z\n",
         "0001-01-01T00:00:00+01:00",
@@ -26,6 +26,22 @@ def test_a_timestamp_is_utc_with_milliseconds():
 )
 def test_what_names_no_instant_is_none(text):
     assert parse_instant(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        ("2025-03-01T10:00:00.000-0800", "2025-03-01T18:00:00.000Z"),
+        ("2025-03-01 10:00:00", "2025-03-01T10:00:00.000Z"),
+        ("2025-03-01 10:00:00.5+05", "2025-03-01T05:00:00.500Z"),
+        ("2025-03-01 10:00:00 +0530", "2025-03-01T04:30:00.000Z"),
+        ("2025-03-01 10:00:00,25 UTC", "2025-03-01T10:00:00.250Z"),
+        ("2025-03-01T10:00", "2025-03-01T10:00:00.000Z"),
+        ("2016-12-31T23:59:60Z", "2016-12-31T23:59:59.999999Z"),
+    ],
+)
+def test_the_spellings_that_tools_write_name_their_instant(text, utc):
+    assert timestamp(parse_instant(text)) == utc
 
 
 @settings(derandomize=True)

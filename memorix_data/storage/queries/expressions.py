@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from memorix_data.format.paths import Path
+from memorix_data.format.times import TIME_PATTERN
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.predicates import Term
-from memorix_data.planning.casts import DATETIME_PATTERN, NUMBER_PATTERN
+from memorix_data.planning.casts import NUMBER_PATTERN
 from memorix_data.planning.order import Rank, signed
 
 ABSENT = "$$REMOVE"
@@ -63,15 +64,18 @@ def _captured(index: int, default: str) -> JsonObject:
     return {"$ifNull": [{"$arrayElemAt": ["$$v.captures", index]}, default]}
 
 
-_SECOND = {"$concat": [_captured(0, ""), "T", _captured(1, "00:00:00"), _captured(3, "Z")]}
+_IS_LEAP = {"$eq": [_captured(2, ""), "60"]}
+_SECOND = {"$cond": [_IS_LEAP, "59", _captured(2, "00")]}
+_TEXT = {"$concat": [_captured(0, ""), "T", _captured(1, "00:00"), ":", _SECOND, _captured(4, "Z")]}
+_FRACTION = {"$toLong": {"$substrBytes": [{"$concat": [_captured(3, ""), "000000"]}, 0, 6]}}
 _MICROSECONDS = {
     "$add": [
-        {"$multiply": [{"$toLong": {"$dateFromString": {"dateString": _SECOND, "onError": None}}}, 1000]},
-        {"$toLong": {"$substrBytes": [{"$concat": [_captured(2, ""), "000000"]}, 0, 6]}},
+        {"$multiply": [{"$toLong": {"$dateFromString": {"dateString": _TEXT, "onError": None}}}, 1000]},
+        {"$cond": [_IS_LEAP, 999_999, _FRACTION]},
     ]
 }
 _INSTANT = _let(
-    {"$regexFind": _whole(DATETIME_PATTERN)}, {"$cond": ["$$v", {"$ifNull": [_MICROSECONDS, ABSENT]}, ABSENT]}
+    {"$regexFind": _whole(TIME_PATTERN)}, {"$cond": ["$$v", {"$ifNull": [_MICROSECONDS, ABSENT]}, ABSENT]}
 )
 _PARSED_NUMBER = {"$convert": {"input": "$$v", "to": "double", "onError": ABSENT}}
 _CASTS = {
