@@ -19,7 +19,7 @@ from memorix_data.services.objects import Objects
 from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
 from memorix_data.services.retention import Retention
-from memorix_data.services.search import Executor, Listings, Search
+from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
@@ -49,6 +49,7 @@ class Runtime:
         executor = Executor(client, catalogs, cursors, self.vectors)
         self.search = Search(executor)
         self.listings = Listings(executor)
+        self.paths = Paths(executor)
         self.objects = Objects(catalogs, writer, self.reader, executor)
         self.feeds = Feeds(client, catalogs, cursors)
         self.retention = Retention(client, catalogs, writer)

@@ -10,12 +10,15 @@ T = TypeVar("T")
 Instant: TypeAlias = int
 
 MILLISECOND = 1000
+DAY = 86_400_000 * MILLISECOND
 _LONGEST = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
+_EVERY_YEAR = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+_LEAP_YEAR = r"[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
 TIME_PATTERN = (
-    r"((?!0000)[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01]))"
+    rf"((?!0000)[0-9]{{4}}-(?:{_EVERY_YEAR})|(?!0000)(?:{_LEAP_YEAR})-02-29)"
     r"(?:[Tt ]((?:[01][0-9]|2[0-3]):[0-5][0-9])(?::([0-5][0-9]|60)(?:[.,]([0-9]{1,6})[0-9]*)?)?"
     r"(?: ?(?:[Zz]|UTC|GMT|([+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)))?)?"
 )
@@ -46,12 +49,9 @@ def read_time(text: str) -> Instant | None:
     day, minute, second, fraction, offset = found.groups()
     if second == "60":  # a leap second stays in its own day
         second, fraction = "59", "999999"
-    try:
-        moment = datetime.fromisoformat(
-            f"{day}T{minute or '00:00'}:{second or '00'}.{fraction or 0}{offset or 'Z'}"
-        )
-    except ValueError:
-        return None
+    moment = datetime.fromisoformat(
+        f"{day}T{minute or '00:00'}:{second or '00'}.{fraction or 0}{offset or 'Z'}"
+    )
     return (moment - _EPOCH) // _MICROSECOND
 
 

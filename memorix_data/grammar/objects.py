@@ -1,28 +1,15 @@
 """The object store's `match`, `where` and `sort`, parsed into a query like any other."""
 
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import Field
 
 from memorix_data.errors import Code, pointer
 from memorix_data.format.shapes import Shape, parse, suggestion
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.grammar.predicates import (
-    EVERYTHING,
-    AnyOf,
-    Cast,
-    Name,
-    Not,
-    Predicate,
-    SortKey,
-    all_of,
-    check_filter,
-    check_size,
-    checked_path,
-    condition,
-    invalid,
-)
-from memorix_data.grammar.query import Query
+from memorix_data.grammar.conditions import check_filter, check_size, checked_path, condition
+from memorix_data.grammar.predicates import EVERYTHING, AnyOf, Name, Not, Predicate, all_of, invalid
+from memorix_data.grammar.query import Query, SortKey
 
 DEEPEST_WHERE = 4
 MOST_LEAVES = 32
@@ -30,6 +17,7 @@ MOST_IN_ITEMS = 100
 DEFAULT_OBJECTS = 20
 MOST_OBJECTS = 200
 
+_CASTS = ("text", "number", "datetime", "boolean")
 _LOGIC = ("and", "or", "not")
 _OPERATORS = ("eq", "ne", "in", "lt", "lte", "gt", "gte", "between", "exists", "contains")
 
@@ -135,6 +123,6 @@ def _name(leaf: JsonObject, at: str) -> Name:
     path, cast = leaf.get("path"), leaf.get("as")
     if not isinstance(path, list) or not path or not all(isinstance(segment, str) for segment in path):
         raise invalid(f"{at}/path", 'expected a non-empty array of names, like ["address", "city"]')
-    if cast is not None and cast not in get_args(Cast):
-        raise invalid(f"{at}/as", f"expected one of {', '.join(get_args(Cast))}")
+    if cast is not None and cast not in _CASTS:
+        raise invalid(f"{at}/as", f"expected one of {', '.join(_CASTS)}")
     return Name(("data", *checked_path(tuple(path), f"{at}/path")), f"{at}/path", rooted=True, cast=cast)

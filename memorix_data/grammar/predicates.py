@@ -1,61 +1,16 @@
-"""The predicate tree that both query languages parse into."""
+"""The predicate tree that both query languages parse into, as written and as planned."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-import orjson
-
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.limits import MIB, Limit
 from memorix_data.format.paths import Path
-from memorix_data.format.values import Json, check_storable, is_number, type_name
+from memorix_data.format.values import Json
+from memorix_data.operators.casts import CastName
 
-Cast = Literal["text", "number", "datetime", "boolean"]
-Operator = Literal["eq", "in", "gt", "gte", "lt", "lte", "exists", "contains", "prefix"]
-ORDERINGS = ("gt", "gte", "lt", "lte")
-
-LARGEST_FILTER = MIB
-DEEPEST_OPERAND = 16
-MOST_OPERAND_PARTS = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Term:
-    """The value at a path from the record's root. A value that fails the cast counts as absent."""
-
-    path: Path
-    cast: Cast | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Name:
-    """A path as the caller wrote it, which only a catalog can turn into a term."""
-
-    path: Path
-    at: str
-    rooted: bool = False
-    """False for one name alone: an abstract's property, or else a field of `data`."""
-    cast: Cast | Literal["declared"] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    """A leaf as written. Planning turns it into comparisons."""
-
-    name: Name
-    operator: Operator | Literal["ne"]
-    operand: Json
-    at: str
-
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    """A planned leaf. It never holds for an absent value. `in` takes a list, and `exists` no operand."""
-
-    term: Term
-    operator: Operator
-    operand: Json = None
+PROPERTIES = "properties"
+"""The root under which an abstract's properties are added to a row. No stored row has it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +28,110 @@ class Not:
     part: "Predicate"
 
 
-Predicate: TypeAlias = Condition | Comparison | AllOf | AnyOf | Not
 EVERYTHING = AllOf(())
 NOTHING = AnyOf(())
 
 
 @dataclass(frozen=True, slots=True)
-class SortKey:
+class Name:
+    """A path as the caller wrote it, which only a catalog can turn into a term."""
+
+    path: Path
+    at: str
+    rooted: bool = False
+    """False for an abstract's property, or else a path inside `data`."""
+    cast: CastName | Literal["declared"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """`operator` is one of the table's, or the object store's `ne`."""
+
     name: Name
-    descending: bool = False
+    operator: str
+    operand: Json
+    at: str
+
+
+@dataclass(frozen=True, slots=True)
+class AnyElement:
+    """The names in `part` start at the element."""
+
+    name: Name
+    part: "Predicate"
+
+
+@dataclass(frozen=True, slots=True)
+class Sibling:
+    """The same subject's records of one content type."""
+
+    content_type: str
+    variant: str | None
+    at: str
+
+
+@dataclass(frozen=True, slots=True)
+class Way:
+    """How to reach neighbours: by the relationship `type`, or by a `field` that refers to an object type."""
+
+    at: str
+    type: str | None = None
+    direction: str = "out"
+    field: Name | None = None
+    holder: tuple[str, str | None] | None = None
+    """For a field followed inward, the object type and content type that have it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Has:
+    sibling: Sibling
+    where: "Predicate"
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    way: Way
+    where: "Predicate"
+    count: "Predicate"
+    """A test of the number of neighbours."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """The value at a path from the record's root. A value that fails the cast counts as absent."""
+
+    path: Path
+    cast: CastName | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """It never holds for an absent value."""
+
+    term: Term
+    operator: str
+    operand: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class SomeElement:
+    """The terms in `part` start at the element."""
+
+    term: Term
+    part: "Predicate"
+
+
+class Join:
+    """A test that reads other records. It is replaced by the ids that pass before a predicate is run."""
+
+    __slots__ = ()
+
+
+Written: TypeAlias = Condition | AnyElement | Has | Related
+"""Planning turns these into the leaves that can be run."""
+Leaf: TypeAlias = Written | Comparison | SomeElement | Join
+Predicate: TypeAlias = Leaf | AllOf | AnyOf | Not
+RECORD_ID = Term(("recordId",))
 
 
 def all_of(parts: Iterable[Predicate]) -> Predicate:
@@ -89,74 +139,39 @@ def all_of(parts: Iterable[Predicate]) -> Predicate:
     return flat[0] if len(flat) == 1 else AllOf(flat)
 
 
-def conjuncts(predicate: Predicate) -> tuple[Predicate, ...]:
-    return predicate.parts if isinstance(predicate, AllOf) else (predicate,)
+def conjuncts(tree: Predicate) -> tuple[Predicate, ...]:
+    return tree.parts if isinstance(tree, AllOf) else (tree,)
 
 
-def leaves(predicate: Predicate) -> Iterator[Condition | Comparison]:
-    match predicate:
-        case AllOf(parts) | AnyOf(parts):
-            for part in parts:
-                yield from leaves(part)
-        case Not(part):
+def leaves(tree: Predicate) -> Iterator[Leaf]:
+    if isinstance(tree, AllOf | AnyOf):
+        for part in tree.parts:
             yield from leaves(part)
-        case _:
-            yield predicate
+    elif isinstance(tree, Not):
+        yield from leaves(tree.part)
+    else:
+        yield tree
 
 
-def comparisons(predicate: Predicate) -> list[Comparison]:
-    return [leaf for leaf in leaves(predicate) if isinstance(leaf, Comparison)]
+def rewritten(tree: Predicate, rewrite: Callable[[Leaf], Predicate]) -> Predicate:
+    """The tree with each of its leaves replaced."""
+    if isinstance(tree, AllOf):
+        return all_of(rewritten(part, rewrite) for part in tree.parts)
+    if isinstance(tree, AnyOf):
+        return AnyOf(tuple(rewritten(part, rewrite) for part in tree.parts))
+    return Not(rewritten(tree.part, rewrite)) if isinstance(tree, Not) else rewrite(tree)
+
+
+def terms(predicate: Predicate) -> list[Term]:
+    """What it reads of the record itself."""
+    return [
+        leaf.term if isinstance(leaf, Comparison | SomeElement) else RECORD_ID for leaf in leaves(predicate)
+    ]
+
+
+def joins(predicate: Predicate) -> list[Join]:
+    return [leaf for leaf in leaves(predicate) if isinstance(leaf, Join)]
 
 
 def invalid(at: str, message: str) -> MemorixError:
     return MemorixError.at(Code.QUERY_INVALID, at, message)
-
-
-def check_filter(document: Json, at: str) -> None:
-    """Refuse a clause that MongoDB could not be sent exactly."""
-    try:
-        check_storable(document, Code.QUERY_INVALID, at=at)
-    except MemorixError as error:
-        raise invalid(error.issues[0].path, error.issues[0].message) from None
-    if len(orjson.dumps(document)) > LARGEST_FILTER:
-        raise invalid(at, f"this clause takes at most {LARGEST_FILTER:,} bytes")
-
-
-def checked_path(path: Path, at: str) -> Path:
-    if len(path) > Limit.NESTING.most:
-        raise invalid(at, f"a path has at most {Limit.NESTING.most} segments")
-    if any("\0" in segment for segment in path):
-        raise invalid(at, "a path cannot hold NUL")
-    return path
-
-
-def condition(name: Name, operator: Operator | Literal["ne"], operand: Json, at: str) -> Predicate:
-    """A leaf whose operand suits its operator."""
-    if operator == "exists":
-        if not isinstance(operand, bool):
-            raise invalid(at, "expected true or false")
-        exists = Condition(name, "exists", None, at)
-        return exists if operand else Not(exists)
-    if operator == "in" and not isinstance(operand, list):
-        raise invalid(at, "expected an array")
-    if operator == "prefix" and not isinstance(operand, str):
-        raise invalid(at, "expected a string")
-    if operator in ORDERINGS and not (isinstance(operand, str | bool) or is_number(operand)):
-        raise invalid(at, f"expected a number, a string or a boolean; {type_name(operand)}s have no order")
-    return Condition(name, operator, operand, at)
-
-
-def check_size(predicate: Predicate, most_leaves: int, at: str) -> None:
-    """Objects and arrays are compared part by part, so their parts are bounded as the leaves are."""
-    found = list(leaves(predicate))
-    if len(found) > most_leaves:
-        raise invalid(at, f"at most {most_leaves} conditions allowed")
-    level = [each for leaf in found for each in (leaf.operand if leaf.operator == "in" else [leaf.operand])]
-    parts = 0
-    for _ in range(DEEPEST_OPERAND + 1):
-        containers = [each for each in level if isinstance(each, dict | list)]
-        level = [part for each in containers for part in (each.values() if isinstance(each, dict) else each)]
-        parts += len(level) + len(containers)
-    if containers or parts > MOST_OPERAND_PARTS:
-        limits = f"{DEEPEST_OPERAND} levels, and {MOST_OPERAND_PARTS:,} parts in all"
-        raise invalid(at, f"operands that are objects or arrays have at most {limits}")

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from memorix_data.errors import Code, MemorixError, pointer
+from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.shapes import parse
+from memorix_data.format.times import DAY
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.grammar.predicates import EVERYTHING, Name, Predicate, SortKey, check_filter, invalid
+from memorix_data.grammar.conditions import check_filter, parse_name
+from memorix_data.grammar.grouping import Grouping, parse_grouping
+from memorix_data.grammar.predicates import EVERYTHING, Name, Predicate, Sibling, Way, invalid
 from memorix_data.grammar.shapes import (
     MOST_DEPTH,
     MOST_ROWS,
@@ -13,14 +16,28 @@ from memorix_data.grammar.shapes import (
     ExpandEntry,
     Moment,
     QueryDocument,
+    SortEntry,
     Vector,
 )
-from memorix_data.grammar.where import parse_name, parse_where
+from memorix_data.grammar.where import parse_sibling, parse_way, parse_where
 
 DEFAULT_LIMIT = 100
 MOST_ENTRIES = 4
 MOST_LEVELS = 3
 PRESENT = Moment()
+_AXES = ("atValidTime", "atTxTime")
+_NOT_COMPARED = (
+    *_AXES,
+    "expand",
+    "vector",
+    "sort",
+    "with",
+    "groupBy",
+    "measures",
+    "unwind",
+    "count",
+    "trace",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +52,25 @@ SERVER_CEILINGS = Ceilings()
 
 
 @dataclass(frozen=True, slots=True)
+class SortKey:
+    name: Name
+    descending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Expand:
-    type: str
-    type_at: str
-    direction: str = "out"
+    way: Way
+    at: str
     depth: int = 1
     where: Predicate = EVERYTHING
+    select: tuple[Name, ...] = ()
     then: tuple["Expand", ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class With:
+    sibling: Sibling
+    select: tuple[Name, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,33 +82,42 @@ class Query:
     vector: Vector | None = None
     sort: tuple[SortKey, ...] = ()
     select: tuple[Name, ...] = ()
-    group_by: tuple[Name, ...] = ()
+    siblings: tuple[With, ...] = ()
+    grouping: Grouping | None = None
     count: bool = False
     markdown: bool = False
     limit: int = DEFAULT_LIMIT
     offset: int = 0
     cursor: str | None = None
     trace: bool = False
+    warnings: tuple[Issue, ...] = ()
 
 
 def parse_query(document: Json, ceilings: Ceilings = SERVER_CEILINGS) -> Query:
     shape = parse(QueryDocument, _an_object(document), Code.QUERY_INVALID)
-    for key in ("vector", "expand"):
-        if getattr(shape, key):
+    for key in ("vector", "expand", "with", "groupBy", "measures"):
+        if document.get(key):
             check_filter(document[key], pointer(key))
-    return _query(shape, ceilings)
+    return replace(_query(shape, ceilings), warnings=time_warnings(document))
 
 
 def parse_compare(document: Json) -> tuple[Query, Moment, Moment]:
     shape = parse(CompareDocument, _an_object(document), Code.QUERY_INVALID)
-    for key in ("atValidTime", "atTxTime", "expand", "vector", "sort", "groupBy", "count", "trace"):
+    for key in _NOT_COMPARED:
         if document["query"].get(key) not in (None, []) and document["query"][key] is not False:
             raise invalid(pointer("query", key), "a comparison's query cannot have this key")
     try:
         query = _query(shape.query, SERVER_CEILINGS)
     except MemorixError as error:
         raise error.under("/query") from None
-    return replace(query, cursor=shape.cursor or query.cursor), shape.earlier, shape.later
+    warnings = time_warnings(document["from"], "/from") + time_warnings(document["to"], "/to")
+    return replace(query, cursor=shape.cursor or query.cursor, warnings=warnings), shape.earlier, shape.later
+
+
+def time_warnings(moment: JsonObject, at: str = "") -> tuple[Issue, ...]:
+    message = "as microseconds this is in 1970; multiply seconds by 1,000,000, or milliseconds by 1,000"
+    in_1970 = (key for key in _AXES if type(moment.get(key)) is int and 0 <= moment[key] < 365 * DAY)
+    return tuple(Issue(at + pointer(key), "TIME_UNIT", message) for key in in_1970)
 
 
 def _an_object(document: Json) -> JsonObject:
@@ -89,20 +127,25 @@ def _an_object(document: Json) -> JsonObject:
 
 
 def _query(shape: QueryDocument, ceilings: Ceilings) -> Query:
-    _check_clauses(shape)
-    limit = min(shape.limit or (MOST_ROWS if shape.group_by else DEFAULT_LIMIT), ceilings.rows)
+    if shape.vector and shape.sort:
+        raise invalid("/sort", "a vector clause orders the records by score")
+    grouping = parse_grouping(shape)
+    limit = min(shape.limit or (MOST_ROWS if grouping else DEFAULT_LIMIT), ceilings.rows)
     return Query(
         find=shape.find,
         where=parse_where(shape.where),
         moment=Moment(atValidTime=shape.at_valid_time, atTxTime=shape.at_tx_time),  # type: ignore[call-arg]
         expand=_entries(shape.expand or [], "/expand", 1, ceilings),
         vector=shape.vector,
-        sort=tuple(
-            SortKey(parse_name(entry.path, pointer("sort", index, "path")), entry.order == "desc")
-            for index, entry in enumerate(shape.sort or ())
+        sort=()
+        if grouping
+        else tuple(_sort_key(each, pointer("sort", n)) for n, each in enumerate(shape.sort or ())),
+        select=_names(shape.select, "/select"),
+        siblings=tuple(
+            With(parse_sibling(each, pointer("with", n)), _names(each.select, pointer("with", n, "select")))
+            for n, each in enumerate(shape.with_ or ())
         ),
-        select=_names(shape.select, "select"),
-        group_by=_names(shape.group_by, "groupBy"),
+        grouping=grouping,
         count=shape.count,
         markdown=shape.markdown,
         limit=limit,
@@ -111,17 +154,16 @@ def _query(shape: QueryDocument, ceilings: Ceilings) -> Query:
     )
 
 
-def _check_clauses(shape: QueryDocument) -> None:
-    if shape.vector and shape.sort:
-        raise invalid("/sort", "a vector clause orders the records by score")
-    if shape.group_by:
-        for key in ("sort", "select", "expand", "vector"):
-            if getattr(shape, key):
-                raise invalid(pointer(key), "this key needs records, and groupBy gives groups in their place")
+def _sort_key(entry: SortEntry, at: str) -> SortKey:
+    if entry.measure is not None:
+        raise invalid(f"{at}/measure", "only groups have measures; add groupBy or measures")
+    if entry.path is None:
+        raise invalid(f"{at}/path", "this key is required")
+    return SortKey(parse_name(entry.path, f"{at}/path"), entry.order == "desc")
 
 
-def _names(texts: list[str] | None, key: str) -> tuple[Name, ...]:
-    return tuple(parse_name(text, pointer(key, index)) for index, text in enumerate(texts or ()))
+def _names(texts: list[str] | None, at: str) -> tuple[Name, ...]:
+    return tuple(parse_name(text, at + pointer(index)) for index, text in enumerate(texts or ()))
 
 
 def _entries(entries: list[Json], at: str, level: int, ceilings: Ceilings) -> tuple[Expand, ...]:
@@ -136,13 +178,13 @@ def _entry(entry: Json, at: str, level: int, ceilings: Ceilings) -> Expand:
     try:
         shape = parse(ExpandEntry, {"type": entry} if isinstance(entry, str) else entry, Code.QUERY_INVALID)
     except MemorixError as error:
-        if error.issues[0].path in ("/depth", "/where", "/then"):
+        if error.issues[0].path.startswith(("/depth", "/where", "/then", "/select", "/field")):
             raise error.under(at) from None
         raise invalid(at, f"data did not match any variant ({error.message.removeprefix('/')})") from None
     return Expand(
-        type=shape.type,
-        type_at=at if isinstance(entry, str) else f"{at}/type",
-        direction=shape.direction,
+        way=Way(at, entry) if isinstance(entry, str) else parse_way(shape, at),
+        at=at,
+        select=_names(shape.select, f"{at}/select"),
         depth=min(shape.depth, ceilings.depth),
         where=parse_where(shape.where, f"{at}/where"),
         then=_entries(shape.then or [], f"{at}/then", level + 1, ceilings),

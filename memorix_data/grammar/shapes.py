@@ -8,10 +8,14 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 from memorix_data.format.shapes import Shape, Text
 from memorix_data.format.times import INSTANTS, Instant, parse_instant
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.operators.buckets import Unit, zone_named
+from memorix_data.operators.measures import MeasureName
 
 MOST_ROWS = 1000
 MOST_DEPTH = 3
 MOST_KEYS = 8
+MOST_MEASURES = 64
+MOST_UNWOUND = 4
 MOST_SELECTED = 256
 MOST_DIMENSIONS = 8192
 
@@ -24,6 +28,17 @@ def _instant(value: Json) -> Instant:
         return instant
     if type(value) is not int or value not in INSTANTS:
         raise ValueError("expected Unix microseconds within the years 1 to 9999, or an RFC3339 timestamp")
+    return value
+
+
+def _zone(name: str) -> str:
+    zone_named(name)
+    return name
+
+
+def _field(value: Json) -> Json:
+    if not isinstance(value, str | dict | None):
+        raise ValueError("expected a path, or {objectType, contentType?, path}")
     return value
 
 
@@ -44,6 +59,7 @@ def _between(least: int, most: int, message: str) -> tuple[Any, Any]:
 Time = Annotated[Instant, PlainValidator(_instant, json_schema_input_type=int | str)]
 Share = Annotated[float, Field(ge=0, le=1)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096)]
+Paths = Annotated[list[PathText], Field(min_length=1, max_length=MOST_SELECTED)]
 Version = Annotated[int, *_between(1, 1, "the only version is 1")]
 Rows = Annotated[int, *_between(1, MOST_ROWS, f"limit must be 1..={MOST_ROWS}")]
 Depth = Annotated[int, *_between(1, MOST_DEPTH, f"depth must be 1..={MOST_DEPTH}")]
@@ -65,17 +81,82 @@ class Moment(Shape):
 
 
 class SortEntry(Shape):
-    path: PathText
+    """By a `path`; groups also by a `measure`, which may be `count`."""
+
+    path: PathText | None = None
+    measure: Text | None = None
     order: Literal["asc", "desc"] = "asc"
 
 
-class ExpandEntry(Shape):
-    """A walk along one relationship. Its id alone stands for an entry with these defaults."""
+class BucketEntry(Shape):
+    """Groups by a unit of time, or by numbers in steps of `width`."""
 
-    type: Text
-    direction: Literal["out", "in", "both"] = "out"
-    depth: Depth = 1
+    path: PathText
+    by: Unit | None = None
+    time_zone: Annotated[Text, AfterValidator(_zone)] | None = None
+    width: Annotated[float, Field(ge=1e-15, le=1e15)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if self.by and self.width:
+            raise ValueError("give by or width, not both")
+        if self.time_zone and not self.by:
+            raise ValueError("timeZone goes with by")
+        return self
+
+
+GroupKey = Annotated[Any, PlainValidator(lambda key: key, json_schema_input_type=PathText | BucketEntry)]
+
+
+class MeasureEntry(Shape):
+    op: MeasureName
+    path: PathText | None = None
     where: JsonObject | None = None
+
+
+class SiblingEntry(Shape):
+    content_type: Text
+    variant: str | None = None
+
+
+class WithEntry(SiblingEntry):
+    """Adds the subject's records of this content type: one variant, or all."""
+
+    select: Paths | None = None
+
+
+class HasClause(SiblingEntry):
+    where: JsonObject | None = None
+
+
+class InwardField(Shape):
+    object_type: Text
+    content_type: Text | None = None
+    path: PathText
+
+
+class WayEntry(Shape):
+    type: Text | None = None
+    field: Annotated[Any, AfterValidator(_field)] = None
+    direction: Literal["out", "in", "both"] = "out"
+    where: JsonObject | None = None
+
+    @model_validator(mode="after")
+    def _has_one_way(self) -> Self:
+        if (self.type is None) == (self.field is None):
+            raise ValueError("expected either type, a relationship's id, or field, one that has refersTo")
+        return self
+
+
+class RelatedClause(WayEntry):
+    count: JsonObject | None = None
+
+
+class ExpandEntry(WayEntry):
+    """A walk along one relationship or field. A relationship's id alone is an entry with these defaults."""
+
+    depth: Depth = 1
+    select: Paths | None = None
     then: list[Any] | None = None
 
 
@@ -108,8 +189,11 @@ class QueryDocument(Moment):
     expand: list[Any] | None = Field(None, description="Relationship ids, or `ExpandEntry` objects.")
     vector: Vector | None = None
     sort: Annotated[list[SortEntry], Field(max_length=MOST_KEYS)] | None = None
-    select: Annotated[list[PathText], Field(min_length=1, max_length=MOST_SELECTED)] | None = None
-    group_by: Annotated[list[PathText], Field(min_length=1, max_length=MOST_KEYS)] | None = None
+    select: Paths | None = None
+    with_: Annotated[list[WithEntry], Field(max_length=MOST_KEYS)] | None = Field(None, alias="with")
+    group_by: Annotated[list[GroupKey], Field(min_length=1, max_length=MOST_KEYS)] | None = None
+    measures: Annotated[dict[Text, MeasureEntry], Field(min_length=1, max_length=MOST_MEASURES)] | None = None
+    unwind: Annotated[list[PathText], Field(max_length=MOST_UNWOUND)] | None = None
     count: bool = False
     markdown: bool = False
     limit: Rows | None = None

@@ -1,26 +1,45 @@
 """A query and a catalog, made into a plan."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.format.paths import path_text
 from memorix_data.format.shapes import suggestion
+from memorix_data.grammar.evaluation import matcher
 from memorix_data.grammar.predicates import (
-    Comparison,
+    EVERYTHING,
+    NOTHING,
+    Has,
     Predicate,
+    Related,
+    Sibling,
     Term,
-    all_of,
-    comparisons,
-    conjuncts,
+    Way,
     invalid,
 )
-from memorix_data.grammar.query import Expand, Query
-from memorix_data.metadata.catalog import Abstract, Relationship, Side
+from memorix_data.grammar.query import Expand, Query, With
+from memorix_data.metadata.catalog import Abstract, ContentType, Relationship, Side
+from memorix_data.metadata.resolution import Mention, Resolver
 from memorix_data.metadata.visible import Visible
-from memorix_data.planning.plan import PROPERTIES, Expansion, Plan, Projection, Source, far_sides
-from memorix_data.planning.resolution import Resolver
+from memorix_data.planning.aggregation import plan_aggregation
+from memorix_data.planning.plan import (
+    Expansion,
+    HasNeighbours,
+    HasRows,
+    Plan,
+    Projection,
+    Reference,
+    Siblings,
+    Source,
+    Step,
+    far_sides,
+)
 
-_RECORD_ID = Term(("recordId",))
-_MOST_KEY_RANGES = 1000
+T = TypeVar("T")
+_MOST_SOURCES = 5000
 
 
 def plan_query(visible: Visible, query: Query) -> Plan:
@@ -37,22 +56,22 @@ def plan_query(visible: Visible, query: Query) -> Plan:
         if object_type in visible.only(catalog.abstracts):
             raise invalid("/find", f"{object_type!r} is an abstract, which has no content types")
         raise _unknown(visible, object_type)
-    try:
-        route = visible.route(object_type, content_type if slash else None)
-    except MemorixError as error:
-        raise invalid("/find", error.message) from None
-    return _plan(visible, [_source(visible, Resolver(route), query)], query)
+    planner = _Planner(visible)
+    return planner.plan(
+        [Resolver(planner.route(object_type, content_type if slash else None, "/find"))], query
+    )
 
 
 def plan_abstract(visible: Visible, abstract: Abstract, query: Query) -> Plan:
-    return _plan(visible, _members(visible, abstract, query), query)
+    planner = _Planner(visible)
+    return planner.plan(planner.members(abstract), query)
 
 
 def plan_objects(visible: Visible, query: Query) -> Plan:
     """The object store sees the leading content type's default variant, and takes operands of any type."""
     route = visible.route(query.find)
-    source = _source(visible, Resolver(route, typed=False), query)
-    return _plan(visible, [replace(source, variant=route.default_variant)], query)
+    plan = _Planner(visible).plan([Resolver(route, typed=False)], query)
+    return replace(plan, sources=(replace(plan.sources[0], variant=route.default_variant),))
 
 
 def _unknown(visible: Visible, name: str) -> MemorixError:
@@ -60,96 +79,177 @@ def _unknown(visible: Visible, name: str) -> MemorixError:
     return invalid("/find", f"there is no object type or abstract {name[:100]!r}{suggestion(name, known)}")
 
 
-def _plan(visible: Visible, sources: list[Source], query: Query) -> Plan:
-    return Plan(
-        sources=tuple(sources),
-        limit=query.limit,
-        descending=tuple(key.descending for key in query.sort),
-        offset=query.offset,
-        moment=query.moment,
-        grouped=bool(query.group_by),
-        count=query.count,
-        expand=tuple(_expansion(visible, entry, query) for entry in query.expand),
-        vector=query.vector,
-        trace=query.trace,
-    )
+def _for_some(resolvers: Sequence[Resolver], plan: Callable[[Resolver], T]) -> list[T]:
+    """An abstract's members differ in their fields and content types, so a query has to fit only one.
 
-
-def _members(visible: Visible, abstract: Abstract, query: Query) -> list[Source]:
-    """Members may declare one field of `data` differently, so an operand has to fit only one of them."""
-    sources, faults = [], []
-    for name, member in sorted(abstract.members.items()):
-        route = visible.route(name, member.content_type)
+    The others are planned untyped, where what they lack matches nothing.
+    """
+    planned, faults = [], []
+    for resolver in resolvers:
         try:
-            sources.append(_source(visible, Resolver(route, abstract), query))
+            planned.append(plan(resolver))
         except MemorixError as error:
             faults.append(error)
-            sources.append(_source(visible, Resolver(route, abstract, typed=False), query))
-    if faults and len(faults) == len(sources):
-        raise faults[0]
-    return sources
+            if len(faults) == len(resolvers) or error.code is not Code.QUERY_INVALID:
+                raise faults[0] from None
+            planned.append(plan(replace(resolver, typed=False)))
+    return planned
 
 
-def _source(visible: Visible, resolver: Resolver, query: Query) -> Source:
-    route, member = resolver.content_type, resolver.member
-    projection = None
-    if member:
-        others = sorted({each.content_type for each in member.bindings.values()} - {route.id})
-        projection = Projection(member.bindings, tuple(visible.route(route.object_type, n) for n in others))
-    parts = conjuncts(resolver.predicate(query.where))
-    select = tuple(map(resolver.shown_path, query.select))
-    return Source(
-        content_type=route,
-        variant=route.default_variant if member else None,
-        record_ids=_record_ids(parts),
-        where=all_of(part for part in parts if not _is_computed(part)),
-        residual=all_of(part for part in parts if _is_computed(part)),
-        keys=tuple(map(resolver.term, query.group_by or [key.name for key in query.sort])),
-        projection=projection,
-        select=select,
-        markdown=query.markdown or any(path[0] == "_markdown" for path in select),
-    )
+@dataclass(slots=True)
+class _Planner:
+    visible: Visible
+    mentions: list[Mention] = field(default_factory=list)
+    sources_planned: int = 0
+
+    def plan(self, resolvers: Sequence[Resolver], query: Query) -> Plan:
+        sources = self._sources(resolvers, query)
+        siblings = tuple(self._siblings(resolvers, each, query) for each in query.siblings)
+        expand = tuple(self._expansion(resolvers, entry, query) for entry in query.expand)
+        return Plan(
+            sources=tuple(sources),
+            limit=query.limit,
+            descending=tuple(key.descending for key in query.sort),
+            offset=query.offset,
+            moment=query.moment,
+            grouping=query.grouping,
+            count=query.count,
+            siblings=siblings,
+            expand=expand,
+            vector=query.vector,
+            trace=query.trace,
+            mentions=tuple(self.mentions),
+            warnings=query.warnings,
+        )
+
+    def route(self, object_type: str, content_type: str | None, at: str) -> ContentType:
+        try:
+            return self.visible.route(object_type, content_type)
+        except MemorixError as error:
+            raise invalid(at, error.message) from None
+
+    def members(self, abstract: Abstract) -> list[Resolver]:
+        members = sorted(abstract.members.items())
+        return [Resolver(self.visible.route(name, each.content_type), abstract) for name, each in members]
+
+    def _sources(self, resolvers: Sequence[Resolver], query: Query) -> list[Source]:
+        return _for_some(resolvers, partial(self._source, query=query))
+
+    def _source(self, resolver: Resolver, query: Query) -> Source:
+        self.sources_planned += 1
+        if self.sources_planned > _MOST_SOURCES:
+            message = f"The query would read more than {_MOST_SOURCES:,} sets of rows; name narrower types."
+            raise MemorixError(Code.QUERY_TOO_EXPENSIVE, message)
+        resolver = replace(resolver, join=self._join, mentions=self.mentions)
+        route, member = resolver.content_type, resolver.member
+        projection = None
+        if member:
+            others = sorted({each.content_type for each in member.bindings.values()} - {route.id})
+            routes = tuple(self.visible.route(route.object_type, name) for name in others)
+            projection = Projection(member.bindings, routes)
+        where = resolver.predicate(query.where)
+        select = tuple(map(resolver.selected, query.select))
+        keys = (resolver.term(key.name) for key in query.sort)
+        return Source(
+            content_type=route,
+            variant=route.default_variant if member else None,
+            keys=tuple(Term(key.path) if key.cast == "date" else key for key in keys),  # days sort as text
+            aggregation=plan_aggregation(resolver, query.grouping) if query.grouping else None,
+            projection=projection,
+            select=select,
+            markdown=query.markdown or any(path[0] == "_markdown" for path in select),
+        ).filtered(where)
+
+    def _join(self, resolver: Resolver, leaf: Has | Related) -> Predicate:
+        wanted = Query("", leaf.where)
+        if isinstance(leaf, Has):
+            source = self._sibling(resolver, leaf.sibling, wanted)
+            return HasRows(source) if source else NOTHING
+        step = self._step([resolver], leaf.way, wanted)[0]
+        if not step.neighbours:
+            return EVERYTHING if matcher(leaf.count)(0) else NOTHING
+        return HasNeighbours(resolver.content_type.object_type, step, leaf.count)
+
+    def _sibling(self, resolver: Resolver, sibling: Sibling, query: Query) -> Source | None:
+        owner = self.visible.object_type(resolver.content_type.object_type)
+        if not resolver.typed and sibling.content_type not in self.visible.only(owner.content_types):
+            return None
+        route = self.route(owner.id, sibling.content_type, sibling.at)
+        return replace(self._source(Resolver(route, typed=resolver.typed), query), variant=sibling.variant)
+
+    def _siblings(self, resolvers: Sequence[Resolver], entry: With, query: Query) -> Siblings:
+        wanted = Query("", select=entry.select, markdown=query.markdown)
+        sources = _for_some(resolvers, partial(self._sibling, sibling=entry.sibling, query=wanted))
+        return Siblings(entry.sibling.content_type, _by_object_type(each for each in sources if each))
+
+    def _expansion(self, start: Sequence[Resolver], entry: Expand, query: Query) -> Expansion:
+        wanted, way = Query("", entry.where, select=entry.select, markdown=query.markdown), entry.way
+        step, arrivals = self._step(start, way, wanted)
+        name = way.type or path_text(way.field.path if way.field else ())
+        then = tuple(self._expansion(arrivals, each, query) for each in entry.then)
+        return Expansion(name, way.direction, step, entry.depth, then, entry.at)
+
+    def _step(self, start: Sequence[Resolver], way: Way, wanted: Query) -> tuple[Step, list[Resolver]]:
+        """The step, and what reads the records that it arrives at."""
+        along: Relationship | tuple[Reference, ...]
+        ends: dict[Side, list[Resolver]]
+        if way.type is not None:
+            try:
+                along = self.visible.relationship(way.type, Code.QUERY_INVALID)
+            except MemorixError as error:
+                raise invalid(way.at, error.message) from None
+            ends = {side: self._end(along, side) for side in far_sides(along, way.direction)}
+        elif way.holder:
+            along = self._inward(start, way, self.route(*way.holder, way.at))
+            ends = {"from": [Resolver(each.holder) for each in along]} if along else {}
+        else:
+            along = tuple(each for each in _for_some(start, partial(self._outward, way=way)) if each)
+            targets = sorted({each.target for each in along})
+            ends = {"to": [Resolver(self.visible.route(name)) for name in targets]} if along else {}
+        neighbours = {
+            side: _by_object_type(
+                each if way.holder else replace(each, variant=each.content_type.default_variant)
+                for each in self._sources(resolvers, wanted)
+            )
+            for side, resolvers in ends.items()
+        }
+        return Step(along, neighbours), [each for resolvers in ends.values() for each in resolvers]
+
+    def _end(self, relationship: Relationship, side: Side) -> list[Resolver]:
+        """The end's abstract. To a caller who does not see it, its members are plain object types."""
+        visible, name = self.visible, relationship.abstracts[side]
+        if name in visible.only(visible.catalog.abstracts):
+            return self.members(visible.abstract(name))
+        seen = sorted(relationship.ends[side] & visible.only(visible.catalog.object_types).keys())
+        return [Resolver(visible.route(name)) for name in seen]
+
+    def _outward(self, resolver: Resolver, way: Way) -> Reference | None:
+        """The field of the records' own content type, or else of another of their subject's."""
+        assert way.field is not None
+        route, path = resolver.content_type, resolver.term(way.field).path
+        siblings = self.visible.only(self.visible.object_type(route.object_type).content_types).values()
+        seen = self.visible.only(self.visible.catalog.object_types)
+        references = [
+            Reference(holder, each.path, each.refers_to)
+            for holder in (route, *siblings)
+            for each in holder.fields
+            if each.refers_to in seen and each.refers_to
+        ]
+        found = next((each for each in references if each.path == path), None)
+        if found is None and resolver.typed:
+            hint = suggestion(path_text(path), {path_text(each.path) for each in references})
+            raise invalid(way.field.at, f"{route.object_type} declares no such field with refersTo{hint}")
+        return found
+
+    def _inward(self, start: Sequence[Resolver], way: Way, holder: ContentType) -> tuple[Reference, ...]:
+        reference = self._outward(Resolver(holder), way)
+        assert reference is not None
+        if any(each.content_type.object_type == reference.target for each in start):
+            return (reference,)
+        if any(each.typed for each in start):
+            raise invalid(way.at, f"this field refers to {reference.target}, and not to these records")
+        return ()
 
 
-def _is_computed(predicate: Predicate) -> bool:
-    return any(leaf.term.path[0] == PROPERTIES for leaf in comparisons(predicate))
-
-
-def _record_ids(parts: tuple[Predicate, ...]) -> frozenset[str] | None:
-    """The only ids that can match, if the filter names them."""
-    for part in parts:
-        if isinstance(part, Comparison) and part.term == _RECORD_ID and part.operator in ("eq", "in"):
-            named = part.operand if part.operator == "in" else [part.operand]
-            if len(named) <= _MOST_KEY_RANGES:
-                return frozenset(each for each in named if isinstance(each, str) and "\0" not in each)
-    return None
-
-
-def _expansion(visible: Visible, entry: Expand, query: Query) -> Expansion:
-    try:
-        relationship = visible.relationship(entry.type, Code.QUERY_INVALID)
-    except MemorixError as error:
-        raise invalid(entry.type_at, error.message) from None
-    wanted = Query(entry.type, entry.where, markdown=query.markdown)
-    return Expansion(
-        relationship=relationship,
-        direction=entry.direction,
-        depth=entry.depth,
-        neighbours={
-            side: {each.content_type.object_type: each for each in _end(visible, relationship, side, wanted)}
-            for side in far_sides(relationship, entry.direction)
-        },
-        then=tuple(_expansion(visible, each, query) for each in entry.then),
-    )
-
-
-def _end(visible: Visible, relationship: Relationship, side: Side, query: Query) -> list[Source]:
-    """The rows of the end's abstract. To a caller who does not see it, its members are plain object types."""
-    name = relationship.abstracts[side]
-    if name in visible.only(visible.catalog.abstracts):
-        return _members(visible, visible.abstract(name), query)
-    seen = sorted(relationship.ends[side] & visible.only(visible.catalog.object_types).keys())
-    return [
-        replace(_source(visible, Resolver(route), query), variant=route.default_variant)
-        for route in map(visible.route, seen)
-    ]
+def _by_object_type(sources: Iterable[Source]) -> dict[str, Source]:
+    return {each.content_type.object_type: each for each in sources}

@@ -3,8 +3,11 @@
 from memorix_data.errors import MemorixError
 from memorix_data.format.paths import field_at, with_value
 from memorix_data.format.values import MISSING, Json, JsonObject
+from memorix_data.grammar.conditions import VARIANT
+from memorix_data.grammar.predicates import PROPERTIES
 from memorix_data.metadata.catalog import Binding, ContentType
-from memorix_data.planning.plan import PROPERTIES, Projection, Source
+from memorix_data.operators.casts import cast_to
+from memorix_data.planning.plan import Projection, Source
 from memorix_data.rules.visibility import public, shown
 
 _ALWAYS_SELECTED = ("format", "recordId", "revision", "objectType", "contentType", "dataCategory")
@@ -40,4 +43,6 @@ def presented(source: Source, row: JsonObject, caller: str) -> JsonObject:
     for path in (*source.select, discriminator.path) if discriminator else source.select:
         if (value := field_at(record, path)) is not MISSING:
             selected = with_value(selected, path, value)
+    if VARIANT in source.select:
+        selected["variant"] = cast_to("variant", row["_id"])
     return selected

@@ -76,7 +76,7 @@ def test_a_ceiling_admits_its_own_value_and_no_more(parse, build, most):
         ("recordId", ("recordId",), True),
         ("data.owner", ("data", "owner"), True),
         ("concept.title", ("concept", "title"), True),
-        ("owner.name.first", ("data", "owner", "name", "first"), True),
+        ("owner.name.first", ("owner", "name", "first"), False),
         (r"a\.b", ("a.b",), False),
         ("@datasource", ("_system", "_datasource", "origin"), True),
     ],

@@ -8,8 +8,8 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.shapes import CompareDocument, QueryDocument
 from memorix_data.scope import Grant
 from memorix_data.services.replies import Page, Record, shaped_as
-from memorix_data.services.search import EdgeListing, Listing, Paging
-from memorix_data.services.search.replies import Answer, Comparison, Edge, Member, Snapshot
+from memorix_data.services.search import EdgeListing, Listing, Paging, PathsRequest
+from memorix_data.services.search.replies import Answer, Comparison, Edge, HeldPaths, Member, Snapshot
 
 router = Router("Queries")
 
@@ -39,6 +39,12 @@ async def snapshot(call: Call, body: Annotated[Json, Described(QueryDocument)]) 
 async def compare(call: Call, body: Annotated[Json, Described(CompareDocument)]) -> Comparison:
     """Compare a query's answers at two moments"""
     return await call.runtime.search.compare(call.scope, body)
+
+
+@router.route("GET /api/data/paths", Grant.READ, Docs())
+async def list_paths(call: Call, query: PathsRequest) -> HeldPaths:
+    """List the paths that a sample of live records holds, with their types and examples"""
+    return await call.runtime.paths.held(call.scope, query)
 
 
 @router.route("GET /api/data/abstracts/{id:path}", Grant.READ, Docs())

@@ -2,6 +2,7 @@
 
 from memorix_data.services.search.executor import Executor, Ranked, Scorer
 from memorix_data.services.search.listings import Listings
+from memorix_data.services.search.paths import Paths, PathsRequest
 from memorix_data.services.search.reading import Reading
 from memorix_data.services.search.requests import EdgeListing, Listing, Paging
 from memorix_data.services.search.service import Search
@@ -12,6 +13,8 @@ __all__ = [
     "Listing",
     "Listings",
     "Paging",
+    "Paths",
+    "PathsRequest",
     "Ranked",
     "Reading",
     "Scorer",

@@ -1,27 +1,30 @@
 """Running a plan, for every service that reads by one."""
 
+import asyncio
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.shapes import Moment
-from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.catalog import ContentType, Relationship
 from memorix_data.metadata.visible import Visible
 from memorix_data.planning.cursors import Cursors
 from memorix_data.planning.order import Position
-from memorix_data.planning.plan import Expansion, Plan, Source
+from memorix_data.planning.plan import Plan, Source
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.search.expansion import Expander
-from memorix_data.services.search.groups import groups_of
-from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page
+from memorix_data.services.search.groups import Groups
+from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
 from memorix_data.services.search.reading import Reading
 from memorix_data.services.search.replies import Answer
+from memorix_data.services.search.siblings import attach_siblings, fruitless_siblings
+from memorix_data.services.search.warnings import explained, unselected
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries import trace
@@ -48,7 +51,7 @@ class Scorer(Protocol):
         """The scores of these related records."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Executor:
     client: Client
     catalogs: Catalogs
@@ -77,34 +80,46 @@ class Executor:
         """A plan's reply, and the position to pass as `after` for its next page; None at the end."""
         started = time.perf_counter()
         reading = self.reading(scope, visible, plan.moment)
-        reply: Answer = {"records": [], "related": [], "nextCursor": None}
-        page = Page(plan.limit)
-        if plan.grouped:
-            groups, start = await groups_of(reading, plan), after or 0
-            reply["groups"] = groups[start : start + plan.limit]
-            resume_at: Json = start + plan.limit if start + plan.limit < len(groups) else None
+        reply: Answer = {"records": [], "related": [], "nextCursor": None, "warnings": []}
+        page, warnings = Page(plan.limit), list(plan.warnings)
+        if plan.grouping:
+            groups, start = await Groups(plan.grouping).gather(reading, plan.sources), after or 0
+            ordered = await asyncio.to_thread(groups.in_order)
+            reply["groups"] = ordered[start : start + plan.limit]
+            resume_at: Json = start + plan.limit if start + plan.limit < len(ordered) else None
+            warnings += groups.warnings()
+            fruitless = [*groups.fruitless(), *(() if groups.total else ("/where", "/unwind"))]
         else:
-            position = None if after is None else Position.from_json(after)
-            budget = PAGE_BYTES // 2 if plan.expand else PAGE_BYTES
-            page = await (self._ranked if plan.vector else Reading.page)(reading, plan, position, budget)
+            page = await self._page(reading, plan, None if after is None else Position.from_json(after))
             reply["records"], last = page.records, page.resume_at
             resume_at = last and last.to_json()
+            fruitless = list(_fruitless(plan, page)) if after is None and plan.mentions else []
         traced = (
             replace(reading, read=replace(reading.read, runs=reading.read.runs[:])) if plan.trace else None
         )
         if plan.count:
-            reply["total"] = (
-                sum(each["count"] for each in groups) if plan.grouped else await reading.total(plan)
-            )
+            reply["total"] = groups.total if plan.grouping else await reading.total(plan)
         if plan.expand:
-            reply["related"] = await self._related(reading, plan, page)
+            expander = Expander(reading, PAGE_BYTES - size_of(page.records))
+            reply["related"] = await self._related(expander, plan, page)
+            fruitless += expander.fruitless
         # Checked last, because a prune may begin while the pipelines run.
         await check_kept(reading, plan)
         if traced:
             duration = round((time.perf_counter() - started) * 1e6)
             returned = len(reply.get("groups", page.hits))
             reply["stats"] = await _stats(traced, plan) | {"rowsReturned": returned, "durationUs": duration}
+        if fruitless:
+            warnings += await explained(reading.read.tenant, plan.mentions, fruitless)
+        reply["warnings"] = [each.to_json() for each in warnings]
         return reply, resume_at
+
+    async def _page(self, reading: Reading, plan: Plan, after: Position | None) -> Page:
+        budget = PAGE_BYTES // (1 + bool(plan.expand) + bool(plan.siblings))
+        page = await (self._ranked if plan.vector else Reading.page)(reading, plan, after, budget)
+        if plan.siblings:
+            await attach_siblings(reading, plan.siblings, page, budget)
+        return page
 
     async def _ranked(self, reading: Reading, plan: Plan, after: Position | None, budget: int) -> Page:
         best = await self.scorer.rank(reading, plan)
@@ -122,23 +137,37 @@ class Executor:
         page.add(hit._replace(record=hit.record | {"score": score}, values=(score,)) for hit, score in scored)
         return page
 
-    async def _related(self, reading: Reading, plan: Plan, page: Page) -> list[JsonObject]:
-        expander = Expander(reading, PAGE_BYTES - page.size)
+    async def _related(self, expander: Expander, plan: Plan, page: Page) -> list[JsonObject]:
         start = {Subject(hit.record["objectType"], hit.record["recordId"]) for hit in page.hits}
         related = await expander.related(plan.expand, start)
         if plan.vector and expander.hits:
-            scores = await self.scorer.score(reading, plan, sorted({hit.address for hit in expander.hits}))
+            scores = await self.scorer.score(
+                expander.reading, plan, sorted({hit.address for hit in expander.hits})
+            )
             for hit in expander.hits:
                 if hit.address in scores:
                     hit.record["score"] = scores[hit.address]
         return related
 
 
+def _fruitless(plan: Plan, page: Page) -> Iterator[str]:
+    """The pointers of what gave no value at all on a first page."""
+    if not page.hits:
+        yield "/where"
+        return
+    for index in range(len(plan.descending)):
+        if all(hit.values[index] is None for hit in page.hits):
+            yield pointer("sort", index)
+    yield from unselected(plan.sources, page.records)
+    yield from fruitless_siblings(plan.siblings, page)
+
+
 async def _stats(reading: Reading, plan: Plan) -> JsonObject:
     stats = await trace.effort(reading.read, reading.read.runs[:])
     stats["rowsFilteredOut"] += reading.rejected
-    mismatches = [await trace.type_mismatches(reading.read, source) for source in plan.sources]
-    by_key = plan.sources and all(source.record_ids is not None for source in plan.sources)
+    sources = [await reading.joins.settled(source) for source in plan.sources]
+    mismatches = [await trace.type_mismatches(reading.read, source) for source in sources]
+    by_key = sources and all(source.record_ids is not None for source in sources)
     path = "IndexScan" if stats["indexes"] or by_key else "Scan"
     return {"path": path, **stats, "typeMismatches": sum(mismatches) + reading.mismatched}
 
@@ -149,23 +178,21 @@ async def check_kept(reading: Reading, plan: Plan) -> None:
         return
     earliest = min(each for each in (moment.at_valid_time, moment.at_tx_time) if each is not None)
     pruned = await pruned_before(reading.read.tenant)
-    for route in _routes_read(reading.visible, plan.sources, plan.expand):
+    for route in _routes_read(reading.visible, plan):
         if earliest < (before := pruned.get((route.object_type, route.id), earliest)):
             history = f"The history of {route.object_type}/{route.id} before {times.timestamp(before)}"
             raise MemorixError(Code.HISTORY_PRUNED, f"{history} was pruned.")
 
 
-def _routes_read(
-    visible: Visible, sources: Iterable[Source], entries: Iterable[Expansion]
-) -> Iterator[ContentType]:
+def _routes_read(visible: Visible, plan: Plan) -> Iterator[ContentType]:
     """The content types of the records, of their properties, and of the rows that give rise to the edges."""
-    for source in sources:
-        yield source.content_type
-        yield from source.projection.others if source.projection else ()
-    for entry in entries:
-        neighbours = (source for end in entry.neighbours.values() for source in end.values())
-        yield from _routes_read(visible, neighbours, entry.then)
-        for owner in visible.catalog.object_types.values():
-            for route in visible.only(owner.content_types).values():
-                if any(rule.definition_id == entry.relationship.id for rule in route.discovery):
+    for part in plan.parts():
+        if isinstance(part, Source):
+            yield part.content_type
+            yield from part.projection.others if part.projection else ()
+        elif isinstance(part.along, Relationship):
+            for route in filter(visible.sees, visible.catalog.content_types()):
+                if any(rule.definition_id == part.along.id for rule in route.discovery):
                     yield route
+        else:
+            yield from (each.holder for each in part.along)

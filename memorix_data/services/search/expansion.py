@@ -2,16 +2,18 @@
 
 from collections.abc import Collection
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from memorix_data.format.address import Subject
+from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Side
 from memorix_data.planning.plan import Expansion, Plan, opposite
+from memorix_data.services.search.joins import edges_along, stands_at
 from memorix_data.services.search.pages import Hit, size_of
 from memorix_data.services.search.reading import Reading
-from memorix_data.storage.queries.edges import Edge, EdgeKey, Steps, edges
-from memorix_data.storage.queries.subjects import Subjects, by_object_type
+from memorix_data.services.search.warnings import unselected
+from memorix_data.storage.queries.edges import Edge, EdgeKey
+from memorix_data.storage.queries.subjects import by_object_type
 
 MOST_NEIGHBOURS = 1000
 MOST_EDGES = 10_000
@@ -22,10 +24,15 @@ class _Walk:
     """What one entry has gathered."""
 
     entry: Expansion
-    records: dict[Subject, Hit] = field(default_factory=dict)
+    records: dict[Address, Hit] = field(default_factory=dict)
     edges: dict[EdgeKey, JsonObject] = field(default_factory=dict)
-    asked: set[tuple[Side, Subject]] = field(default_factory=set)
+    passing: dict[tuple[Side, Subject], list[Hit]] = field(default_factory=dict)
+    """The records of each subject that has been asked about."""
     truncated: bool = False
+
+    @property
+    def subjects(self) -> set[Subject]:
+        return {Subject(each.object_type, each.record_id) for each in self.records}
 
 
 @dataclass(slots=True)
@@ -35,10 +42,8 @@ class Expander:
     """The bytes left for every entry together."""
     hits: list[Hit] = field(default_factory=list)
     """Every neighbour returned."""
-    _known: Subjects = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._known = Subjects(self.reading.read, self.reading.visible)
+    fruitless: list[str] = field(default_factory=list)
+    """The pointers of the filters and selected paths that gave nothing."""
 
     async def related(self, entries: Collection[Expansion], start: Collection[Subject]) -> list[JsonObject]:
         return [await self._group(entry, start) for entry in entries]
@@ -48,59 +53,65 @@ class Expander:
         frontier, visited = set(start), set(start)
         for _ in range(entry.depth):
             await self._level(walk, frontier)
-            frontier = walk.records.keys() - visited
+            frontier = walk.subjects - visited
             visited |= frontier
             if walk.truncated or not frontier:
                 break
         self.hits += walk.records.values()
+        records = [walk.records[address].record for address in sorted(walk.records)]
+        if records:
+            self.fruitless += unselected(entry.step.sources, records, entry.at)
+        elif walk.passing:
+            self.fruitless.append(f"{entry.at}/where")
         group = {
-            "type": entry.relationship.id,
+            "type": entry.name,
             "direction": entry.direction,
-            "records": [walk.records[subject].record for subject in sorted(walk.records)],
+            "records": records,
             "edges": list(walk.edges.values()),
             "truncated": walk.truncated,
         }
-        return group | {"related": await self.related(entry.then, walk.records)} if entry.then else group
+        return group | {"related": await self.related(entry.then, walk.subjects)} if entry.then else group
 
     async def _level(self, walk: _Walk, frontier: set[Subject]) -> None:
-        far_sides = list(walk.entry.neighbours)
-        steps = Steps({walk.entry.relationship: [opposite(side) for side in far_sides]}, frontier)
-        async with aclosing(edges(self._known, steps)) as batches:
+        step = walk.entry.step
+        near = [opposite(side) for side in step.neighbours]
+        async with aclosing(edges_along(self.reading.joins.known, step, near, frontier)) as batches:
             async for batch in batches:
                 # An edge taken at an earlier level is not walked back along.
                 arrivals = [
                     (edge, side)
                     for edge in batch
-                    for side in far_sides
+                    for side in step.neighbours
                     if edge.key not in walk.edges and edge.end(opposite(side)) in frontier
                 ]
-                for side in far_sides:
+                for side in step.neighbours:
                     await self._gather(walk, side, {edge.end(far) for edge, far in arrivals if far == side})
                 for edge, side in arrivals:
-                    if edge.end(side) in walk.records and edge.key not in walk.edges:
-                        self._keep(walk, edge)
+                    for hit in walk.passing[side, edge.end(side)]:
+                        if stands_at(step, edge, side, hit.address):
+                            walk.records.setdefault(hit.address, hit)
+                            if edge.key not in walk.edges:
+                                self._keep(walk, edge)
                 if walk.truncated:
                     return
 
     async def _gather(self, walk: _Walk, side: Side, arrived: set[Subject]) -> None:
-        """Add the subjects that pass the entry's filter, as far as there is room."""
-        new = [each for each in arrived if each not in walk.records and (side, each) not in walk.asked]
-        walk.asked.update((side, each) for each in new)
-        sources = walk.entry.neighbours[side]
-        named = [
-            replace(sources[name], record_ids=ids)
-            for name, ids in by_object_type(new).items()
-            if name in sources
-        ]
-        room = MOST_NEIGHBOURS - len(walk.records)
-        page = await self.reading.page(Plan(tuple(named), max(room, 1)), budget=self.budget)
-        fits = room > 0 and page.size <= self.budget
-        if fits:
-            walk.records |= {
-                Subject(hit.address.object_type, hit.address.record_id): hit for hit in page.hits
-            }
-            self.budget -= page.size
-        if page.following or (page.hits and not fits):
+        """Read the records that pass the entry's filter, as far as there is room."""
+        new = [each for each in arrived if (side, each) not in walk.passing]
+        walk.passing |= {(side, each): [] for each in new}
+        sources = walk.entry.step.neighbours[side]
+        named = [sources[name].among(ids) for name, ids in by_object_type(new).items() if name in sources]
+        read = {hit.address for hits in walk.passing.values() for hit in hits}
+        room = MOST_NEIGHBOURS - len(read)
+        again = {each for each in new if walk.passing.get((opposite(side), each))}
+        page = await self.reading.page(Plan(tuple(named), max(room + len(again), 1)), budget=self.budget)
+        hits = page.hits if page.size <= self.budget else []
+        self.budget -= page.size if hits else 0
+        for hit in hits:
+            room -= hit.address not in read
+            if room >= 0 or hit.address in read:
+                walk.passing[side, Subject(hit.address.object_type, hit.address.record_id)].append(hit)
+        if page.following or room < 0 or (page.hits and not hits):
             walk.truncated = True
 
     def _keep(self, walk: _Walk, edge: Edge) -> None:

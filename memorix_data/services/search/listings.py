@@ -9,12 +9,12 @@ from memorix_data.format.address import Subject, checked_key
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at
 from memorix_data.format.values import MISSING, Json, JsonObject
-from memorix_data.grammar.predicates import Comparison, Name, Term, all_of
+from memorix_data.grammar.predicates import PROPERTIES, Comparison, Name, Term, all_of
 from memorix_data.grammar.query import DEFAULT_LIMIT, Query, parse_query
 from memorix_data.grammar.shapes import MOST_ROWS
 from memorix_data.metadata.catalog import View
 from memorix_data.metadata.visible import Visible
-from memorix_data.planning.plan import PROPERTIES, Plan, Source, far_sides, opposite
+from memorix_data.planning.plan import Plan, Source, far_sides, opposite
 from memorix_data.planning.planner import plan_abstract
 from memorix_data.scope import Scope
 from memorix_data.services.replies import Page, Record, shaped_as

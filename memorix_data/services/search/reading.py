@@ -4,16 +4,17 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
-from memorix_data.grammar.predicates import Predicate
+from memorix_data.grammar.evaluation import matcher, mismatch_finder, value_of
+from memorix_data.grammar.predicates import PROPERTIES, Predicate, joins
 from memorix_data.metadata.visible import Visible
-from memorix_data.planning.evaluation import matcher, mismatch_finder, value_of
 from memorix_data.planning.order import Position, order_key, sortable
-from memorix_data.planning.plan import PROPERTIES, Plan, Projection, Source
+from memorix_data.planning.plan import Plan, Projection, Source
 from memorix_data.planning.projection import presented, properties_of
+from memorix_data.services.search.joins import Joins
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
 from memorix_data.storage.driver import too_expensive
 from memorix_data.storage.layout import row_key, split_row_key
@@ -21,6 +22,7 @@ from memorix_data.storage.queries import rows
 from memorix_data.storage.queries.index_order import in_sort_order
 from memorix_data.storage.queries.read import Batches, Read
 from memorix_data.storage.queries.rows import ALL, Wanted
+from memorix_data.storage.queries.subjects import Subjects
 
 SCAN_LIMIT = 100_000
 """The rows whose computed properties one pass may filter, sort or group."""
@@ -34,13 +36,17 @@ class Reading:
     rejected: int = 0
     """The rows that a filter on computed properties has turned away, for a trace."""
     mismatched: int = 0
+    joins: Joins = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.joins = Joins(Subjects(self.read, self.visible), self.candidates)
 
     async def page(self, plan: Plan, after: Position | None = None, budget: int = PAGE_BYTES) -> Page:
         page = Page(plan.limit, plan.descending, budget)
         for source in plan.sources:
             if page.following and not plan.descending:
                 break
-            await self._fill(page, plan, source, after)
+            await self._fill(page, plan, await self.joins.settled(source), after)
         return page
 
     async def _fill(self, page: Page, plan: Plan, source: Source, after: Position | None) -> None:
@@ -74,14 +80,21 @@ class Reading:
 
     async def scan(self, source: Source, after: Position | None = None) -> Batches:
         """Every row that passes the whole filter, with its properties, in address order."""
-        scanned = 0
-        passing = self._sieve(source.residual) if source.filters_in_process else None
+        scanned, source = 0, await self.joins.settled(source)
+        is_joined = bool(joins(source.residual))
+        passing = self._sieve(source.residual) if source.filters_in_process and not is_joined else None
         stored = rows.in_address_order(self.read, source, Wanted(after))
         async with aclosing(self._with_properties(source, stored)) as batches:
             async for batch in batches:
                 scanned += len(batch)
                 if scanned > SCAN_LIMIT:
-                    raise too_expensive(f"scan limit of {SCAN_LIMIT:,} rows with computed properties")
+                    raise too_expensive(
+                        f"scan limit of {SCAN_LIMIT:,} rows with computed properties, $has or $related"
+                    )
+                if is_joined:
+                    passing = self._sieve(
+                        await self.joins.decided(source.residual, (row["recordId"] for row in batch))
+                    )
                 # Up to 256 conditions on megabytes of rows would hold up every other request.
                 yield await asyncio.to_thread(passing, batch) if passing else batch
 
@@ -139,7 +152,8 @@ class Reading:
 
     async def total(self, plan: Plan) -> int:
         total = 0
-        for source in plan.sources:
+        for planned in plan.sources:
+            source = await self.joins.settled(planned)
             if source.filters_in_process:
                 total += sum([len(batch) async for batch in self.scan(source)])
             else:
@@ -151,8 +165,8 @@ class Reading:
     ) -> AsyncGenerator[dict[Address, int], None]:
         """The revision of every record that passes the filter, in address order, a batch at a time."""
         start = Position((), after) if after else None
-        for source in sources:
-            route = source.content_type
+        for planned in sources:
+            source, route = await self.joins.settled(planned), planned.content_type
             if source.filters_in_process:
                 batches = self.scan(source, start)
             else:
@@ -173,7 +187,7 @@ class Reading:
         for source in sources:
             if keys := places.get((source.content_type.object_type, source.content_type.id)):
                 record_ids = frozenset(split_row_key(key)[0] for key in keys)
-                async for batch in self.scan(replace(source, record_ids=record_ids)):
+                async for batch in self.scan(source.among(record_ids)):
                     page.add(
                         Hit(presented(source, row, self.caller), row["_id"], (keys[row["_id"]],))
                         for row in batch

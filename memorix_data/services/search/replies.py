@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from memorix_data.errors import IssueJson
 from memorix_data.format.envelope import SubjectReference
 from memorix_data.format.values import JsonObject
 from memorix_data.services.replies import shaped_as
 
 
-class FoundRecord(TypedDict):
+class FoundRecord(TypedDict("_With", {"with": NotRequired[dict[str, list[dict[str, Any]]]]})):
     """A record's envelope, or the paths of it that `select` names."""
 
     objectType: str
@@ -44,6 +45,7 @@ class Related(TypedDict):
 class Group(TypedDict):
     key: list[Any]
     count: int
+    measures: NotRequired[dict[str, Any]]
 
 
 class Stats(TypedDict):
@@ -60,6 +62,7 @@ class Answer(TypedDict):
     records: list[Found]
     related: list[Annotated[JsonObject, shaped_as(Related)]]
     nextCursor: str | None
+    warnings: list[IssueJson]
     total: NotRequired[int]
     groups: NotRequired[list[Annotated[JsonObject, shaped_as(Group)]]]
     stats: NotRequired[Annotated[JsonObject, shaped_as(Stats)]]
@@ -84,9 +87,26 @@ class Comparison(TypedDict):
     removed: list[Found]
     changed: list[Annotated[JsonObject, shaped_as(ChangedRecord)]]
     nextCursor: str | None
+    warnings: list[IssueJson]
 
 
 class Member(TypedDict):
     objectType: str
     recordId: str
     properties: dict[str, Any]
+
+
+class HeldPath(TypedDict):
+    """`[]` in `path` stands for an array's elements. `share` is of the sampled records, from 0 to 1."""
+
+    path: str
+    types: list[str]
+    share: float
+    declared: bool
+    examples: list[Any]
+
+
+class HeldPaths(TypedDict):
+    sampled: int
+    items: list[HeldPath]
+    truncated: bool

@@ -13,6 +13,7 @@ from memorix_data.scope import Scope
 from memorix_data.services.search.comparison import compare
 from memorix_data.services.search.executor import Executor, check_kept
 from memorix_data.services.search.replies import Answer, Comparison, Snapshot
+from memorix_data.services.search.warnings import explained
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing import fences
 
@@ -72,7 +73,17 @@ class Search:
         for reading in (earlier, later):
             await check_kept(reading, plan)
         cursor = self.executor.sealed(page.resume_at and list(page.resume_at), binding)
-        return {"added": page.added, "removed": page.removed, "changed": page.changed, "nextCursor": cursor}
+        warnings = list(plan.warnings)
+        if after is None and not (page.added or page.removed or page.changed):
+            found = await explained(later.read.tenant, plan.mentions, ["/where", "/select"])
+            warnings += (each.under("/query") for each in found)
+        return {
+            "added": page.added,
+            "removed": page.removed,
+            "changed": page.changed,
+            "nextCursor": cursor,
+            "warnings": [each.to_json() for each in warnings],
+        }
 
 
 def _without(document: JsonObject, *keys: str) -> JsonObject:

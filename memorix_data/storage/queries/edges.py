@@ -9,11 +9,11 @@ from typing import NamedTuple
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import DiscoveryRule, Relationship, Side
+from memorix_data.operators.expressions import every, some
 from memorix_data.planning.plan import Source, opposite
 from memorix_data.rules.discovery import found_values
 from memorix_data.storage.driver import too_expensive
 from memorix_data.storage.layout import NUL, row_key
-from memorix_data.storage.queries.filters import every, some
 from memorix_data.storage.queries.read import Pipeline
 from memorix_data.storage.queries.rows import in_address_order
 from memorix_data.storage.queries.subjects import Subjects

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from memorix_data.format.address import Address
 from memorix_data.format.paths import field_at
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.evaluation import value_of
+from memorix_data.grammar.predicates import Comparison, all_of
+from memorix_data.operators.expressions import NEVER, every, some
 from memorix_data.planning.order import Position, Rank, rank_of, signed
 from memorix_data.planning.plan import Source
-from memorix_data.storage.queries.expressions import possible_arrays
-from memorix_data.storage.queries.filters import NEVER, every, outside_arrays, some
+from memorix_data.storage.queries.filters import outside_arrays, possible_arrays
 from memorix_data.storage.queries.read import Batches, Pipeline, Read, reported
 from memorix_data.storage.queries.rows import Wanted, delivered, matching, sorted_by_keys, tied_after
 
@@ -21,10 +23,41 @@ _BEFORE_EVERY_ADDRESS = Address("", "", "", "")
 
 def in_sort_order(read: Read, source: Source, descending: Sequence[bool], wanted: Wanted) -> Batches:
     first, *others = source.keys
-    is_indexed = not others and first.cast is None and first.path in source.content_type.indexed
+    is_indexed = first.path in source.content_type.indexed
     if is_indexed and read.moment.is_present and source.record_ids is None and not wanted.offset:
-        return _Walk(read, source, descending[0], wanted.after, wanted.limit or 0).rows()
+        if first.cast == "datetime":
+            return _by_instants(read, source, descending, wanted)
+        if first.cast is None and not others:
+            return _Walk(read, source, descending[0], wanted.after, wanted.limit or 0).rows()
     return sorted_by_keys(read, source, descending, wanted)
+
+
+async def _by_instants(read: Read, source: Source, descending: Sequence[bool], wanted: Wanted) -> Batches:
+    """The index has times in the order of their texts, which is within a day of the order of their instants.
+
+    So a page's worth of rows from there bounds the page, and only the rows within that bound are sorted.
+    """
+    term, down = source.keys[0], descending[0]
+    start = wanted.after.values[0] if wanted.after else None
+    if wanted.after is None or start is not None:
+        field = ".".join(term.path)
+        beyond = (
+            Comparison(term, "exists") if start is None else Comparison(term, "lt" if down else "gt", start)
+        )
+        ordered = matching(read, source.filtered(beyond), order={field: -1 if down else 1})
+        pipeline = delivered(ordered, source, Wanted(limit=wanted.limit, fields=(field,)))
+        instants = [
+            value_of(term, row) for row in await read.whole(read.tenant.rows(source.content_type), pipeline)
+        ]
+        if len(instants) == wanted.limit:
+            least, greatest = (min(instants), start) if down else (start, max(instants))
+            bounds = (("gte", least), ("lte", greatest))
+            source = source.filtered(
+                all_of(Comparison(term, *each) for each in bounds if each[1] is not None)
+            )
+    async with aclosing(sorted_by_keys(read, source, descending, wanted)) as batches:
+        async for batch in batches:
+            yield batch
 
 
 @dataclass(slots=True)

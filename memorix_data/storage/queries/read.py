@@ -6,9 +6,10 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from pymongo.errors import DocumentTooLarge
+from pymongo.errors import DocumentTooLarge, OperationFailure
 
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import PRESENT
 from memorix_data.grammar.shapes import Moment
 from memorix_data.storage import driver
@@ -18,6 +19,8 @@ from memorix_data.storage.layout import Tenant
 
 Pipeline: TypeAlias = list[JsonObject]
 Batches: TypeAlias = AsyncGenerator[list[JsonObject], None]
+
+_UNKNOWN_ZONE = 40485
 
 
 @dataclass(slots=True)
@@ -60,6 +63,10 @@ class Read:
                     self.milliseconds_left()
         except DocumentTooLarge:
             raise too_expensive("size limit") from None
+        except OperationFailure as error:
+            if error.code == _UNKNOWN_ZONE:
+                raise invalid("/groupBy", "MongoDB does not know this time zone by that name") from None
+            raise
         run.finished = True
 
     async def whole(self, collection: Collection, pipeline: Pipeline) -> list[JsonObject]:

@@ -1,22 +1,30 @@
-"""A source's rows at the read's moment: in order, counted or grouped."""
+"""A source's rows at the read's moment: in order, or counted."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.predicates import Term
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.operators.expressions import ABSENT, NEVER, VALUE, by_type, every, let, some
 from memorix_data.planning.order import Position, Rank, rank_of, signed
 from memorix_data.planning.plan import Source
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import NUL, row_key, under
-from memorix_data.storage.queries import expressions
-from memorix_data.storage.queries.filters import NEVER, SCRATCH, every, filter_stages, some
+from memorix_data.storage.queries.filters import SCRATCH, filter_stages, value
 from memorix_data.storage.queries.read import Batches, Pipeline, Read
 
 _LIVE = {"_system.state": {"$ne": "deleted"}}
 _DELETED = {"_system.state": "deleted"}
 # A revision's key without its number. Grouping by `record._id` would unpack every record, at twice the cost.
 _ADDRESS = {"$substrBytes": ["$_id", 0, {"$subtract": [{"$strLenBytes": "$_id"}, 12]}]}
+_RANKS = {
+    Rank.NUMBER: ("number",),
+    Rank.STRING: ("string",),
+    Rank.BOOLEAN: ("boolean",),
+    Rank.CONTAINER: ("object", "array"),
+}
 _FIRST_WINDOW = 256
 _LARGEST_WINDOW = 16_384
 
@@ -150,19 +158,34 @@ def sorted_by_keys(read: Read, source: Source, descending: Sequence[bool], wante
         order |= {f"{field}.rank": 1, f"{field}.value": -1 if down else 1}
     pipeline = [
         *matching(read, source),
-        {"$set": dict(zip(fields, map(expressions.sort_key, source.keys, descending), strict=True))},
+        {"$set": dict(zip(fields, map(_sort_key, source.keys, descending), strict=True))},
         *([{"$match": _beyond(source, fields, descending, wanted.after)}] if wanted.after else []),
         {"$sort": order | {"_id": 1}},
     ]
     return read.batches(collection_of(read, source), delivered(pipeline, source, wanted))
 
 
+def _sort_key(term: Term, descending: bool) -> JsonObject:
+    """`rank` ascends. `value` orders within a rank, and is absent for the ranks whose values all tie."""
+    cases = (
+        (
+            types,
+            {
+                "rank": {"$literal": signed(rank, descending)},
+                "value": ABSENT if rank is Rank.CONTAINER else VALUE,
+            },
+        )
+        for rank, types in _RANKS.items()
+    )
+    return let(value(term), by_type(*cases, default={"rank": {"$literal": int(Rank.NULL)}}))
+
+
 def _beyond(source: Source, fields: list[str], descending: Sequence[bool], position: Position) -> JsonObject:
     later = tied_after(source, position)
-    for field, down, value in reversed(list(zip(fields, descending, position.values, strict=True))):
-        rank = rank_of(value)
+    for field, down, last in reversed(list(zip(fields, descending, position.values, strict=True))):
+        rank = rank_of(last)
         if rank < Rank.CONTAINER:
-            past, tied = {f"{field}.value": {"$lt" if down else "$gt": value}}, {f"{field}.value": value}
+            past, tied = {f"{field}.value": {"$lt" if down else "$gt": last}}, {f"{field}.value": last}
             later = some(past, every(tied, later))
         place = signed(rank, down)
         later = some({f"{field}.rank": {"$gt": place}}, every({f"{field}.rank": place}, later))
@@ -173,9 +196,13 @@ async def count(read: Read, source: Source) -> int:
     return await read.count(collection_of(read, source), matching(read, source))
 
 
-def groups(read: Read, source: Source) -> Batches:
-    """`_id` lists the stored values of the keys, with null for an absent one; `count` counts the rows."""
-    key = [expressions.value(replace(term, cast=None)) for term in source.keys]
-    pipeline = [*matching(read, source), {"$set": {SCRATCH: key}}]
-    group = {"$group": {"_id": f"${SCRATCH}", "count": {"$sum": 1}}}
-    return read.batches(collection_of(read, source), [*pipeline, group])
+async def at_random(read: Read, route: ContentType, size: int) -> Batches:
+    """Some live rows. Keys are drawn first, because MongoDB sorts a small collection to draw from it."""
+    collection = read.tenant.rows(route)
+    drawn = await read.whole(collection, [{"$sample": {"size": size}}, {"$project": {"_id": 1}}])
+    pipeline = delivered(
+        matching(read, Source(route), {"$in": [each["_id"] for each in drawn]}), Source(route), ALL
+    )
+    async with aclosing(read.batches(collection, pipeline)) as batches:
+        async for batch in batches:
+            yield batch

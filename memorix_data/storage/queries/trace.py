@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from memorix_data.format.values import JsonObject
+from memorix_data.grammar.evaluation import expected_types
 from memorix_data.grammar.predicates import Not
-from memorix_data.planning.evaluation import expected_types
+from memorix_data.operators.expressions import has_type
 from memorix_data.planning.plan import Source
-from memorix_data.storage.queries import expressions
+from memorix_data.storage.queries.filters import value
 from memorix_data.storage.queries.read import Pipeline, Read, Run, reported
 from memorix_data.storage.queries.rows import collection_of, matching
-
-_BSON_TYPES = {"number": ("int", "long", "double"), "boolean": ("bool",)}
 
 
 async def effort(read: Read, runs: list[Run]) -> JsonObject:
@@ -40,9 +39,8 @@ async def type_mismatches(read: Read, source: Source) -> int:
     """The rows that the stored filter rejects, and in which it meets a value of a type that cannot match."""
     tests = []
     for term, types in expected_types(source.where):
-        matchable = [each for name in sorted(types) for each in _BSON_TYPES.get(name, (name,))]
-        absent = expressions.has_type(expressions.value(replace(term, cast=None)), "missing", "null")
-        tests.append({"$not": {"$or": [absent, expressions.has_type(expressions.value(term), *matchable)]}})
+        absent = has_type(value(replace(term, cast=None)), "missing", "null")
+        tests.append({"$not": {"$or": [absent, has_type(value(term), *sorted(types))]}})
     if not tests:
         return 0
     rejected = matching(read, replace(source, where=Not(source.where)))

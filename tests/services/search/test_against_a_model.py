@@ -26,9 +26,10 @@ TIMES = [
         "2025-02-28T23:30:00Z",
         "2025-02-28T23:00:00.000001Z",
     ),
+    *("2025-03-01 00:00:00", "2025-02-27T10:00:00.000-0800", "2025-03-02T23:00+23", "2024-02-29T08:00"),
     *("2025-03-01", "2025-02-28T19:00:00-05:00", "1969-12-31T23:59:59.5Z", "9999-12-31T23:59:59-05:00"),
 ]
-NOT_TIMES = ["2025-02-30T00:00:00Z", "2025-03-01T00:00:00", "2025-03-01T00:00:00Z\n", "soon", 7, None, []]
+NOT_TIMES = ["2025-02-30T00:00:00Z", "2023-02-29", "2025-03-01T00:00:00Z\n", "soon", 7, None, []]
 PATHS = {
     "scalar": ["scalar"],  # indexed, and never an array or an object
     "boxed": ["boxed"],  # indexed, and never an array
@@ -159,7 +160,7 @@ async def test_random_sorts_page_in_the_models_order(module_api, stored, find, m
         assert all(len(page["records"]) == query["limit"] for page in pages[:-1])
 
 
-@pytest.mark.parametrize("path", ["scalar", "boxed", "mixed", "mixed.k"])
+@pytest.mark.parametrize("path", ["scalar", "boxed", "mixed", "mixed.k", "when"])
 @pytest.mark.parametrize("order", ["asc", "desc"])
 async def test_an_indexed_sort_pages_in_the_models_order(module_api, stored, path, order):
     rng, sort = random.Random(path + order), [{"path": path, "order": order}]

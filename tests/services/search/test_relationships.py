@@ -1,7 +1,6 @@
 import pytest
 
-from memorix_data.services.search import expansion
-from memorix_data.services.search.service import Ranked
+from memorix_data.services.search import Ranked, expansion
 from memorix_data.storage.queries import edges
 from tests.service import content_type, object_type, pack, record
 from tests.services.search.asking import abstract, ask, link, names, pages_of, relationship, store
@@ -183,7 +182,7 @@ async def test_a_scorer_orders_the_pages_and_scores_the_neighbours(api, ring, ru
         async def score(self, reading, plan, addresses):
             return {at: scores[at.record_id] for at in addresses if at.record_id in scores}
 
-    monkeypatch.setattr(runtime.search, "scorer", Fixed())
+    monkeypatch.setattr(runtime.search.executor, "scorer", Fixed())
     pages = await pages_of(api, where={"w": {"$lt": 3}}, vector={"near": [1]}, limit=1, expand=["NEXT"])
     assert [(*names(page["records"]), page["records"][0]["score"]) for page in pages] == [
         ("b", 0.5),

@@ -1,7 +1,7 @@
 import pytest
 
+from memorix_data.grammar.evaluation import matcher, mismatch_finder
 from memorix_data.grammar.predicates import AnyOf, Comparison, Term
-from memorix_data.planning.evaluation import matcher, mismatch_finder
 
 VALUE = Term(("data", "v"))
 
