@@ -3,6 +3,7 @@
 `MEMORIX_TEST_MONGO_URL` names a replica set to use in place of an embedded one.
 """
 
+import gc
 import os
 import tempfile
 import uuid
@@ -24,6 +25,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """As in a worker of the service, the garbage collector need not walk all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
 @pytest.fixture(scope="session")
 def mongo_url():
     if url := os.environ.get("MEMORIX_TEST_MONGO_URL"):
@@ -36,6 +43,9 @@ def mongo_url():
         tempfile.TemporaryDirectory(prefix="memorix-tests-", dir=memory if roomy else None) as folder,
         embedded_mongodb(Path(folder), Settings().mongod) as url,
     ):
+        with pymongo.MongoClient(url) as client:
+            # Dropping a database waits for the journal's next flush, by default 100 ms away.
+            client.admin.command("setParameter", 1, journalCommitInterval=5)
         yield url
 
 
