@@ -7,6 +7,7 @@ import gc
 import os
 import tempfile
 import uuid
+from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -29,6 +30,17 @@ def pytest_collection_finish():
     """As in a worker of the service, the garbage collector need not walk all that was imported."""
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter):
+    """A run that skipped tests ends by saying why."""
+    yield
+    skipped = terminalreporter.stats.get("skipped", ())
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if reasons:
+        told = "; ".join(f"{count} because {reason}" for reason, count in reasons.most_common())
+        terminalreporter.write_line(f"Tests skipped: {told}.", yellow=True)
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,8 @@ KEV_DATES = ("2025-01-27", "2025-05-14", "2025-08-25")
 def shared_file(name):
     path = SHARED / name
     if not path.exists():
-        pytest.skip(f"../shared/{name} is absent: real data is kept outside the repository")
+        absent = f"../shared/{name}" if SHARED.exists() else "../shared"
+        pytest.skip(f"{absent} is absent (real data and the specifications are kept outside the repository)")
     return path
 
 

@@ -59,7 +59,7 @@ class TestWhileItRuns:
             assert (data_dir / "mongodb" / name).stat().st_mode & 0o077 == 0
         assert (data_dir / "mongodb/url").read_text() == url
 
-    @pytest.mark.skipif(sys.platform != "linux", reason="reads another process's limits")
+    @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows another process's limits")
     def test_its_file_limit_is_raised(self, running):
         soft, hard = server_process(running[0]).rlimit(resource.RLIMIT_NOFILE)
         assert soft == hard
