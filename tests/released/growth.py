@@ -149,7 +149,9 @@ def _schema(place, schemas, named, needed=False, is_reply=False, within=()):
             if isinstance(part, dict) and (part or key not in others):
                 parts.setdefault(key, []).append(part)
     for key, part in parts.items():
-        in_all = bool(objects) and all(key in form.get("required", ()) for form in objects)
+        # A request may pick the form that lacks a key. A reply keeps its promise in each form that has it.
+        holders = [form for form in objects if not is_reply or key in form.get("properties", ())]
+        in_all = bool(holders) and all(key in form.get("required", ()) for form in holders)
         yield from _schema(f"{place}{STEP}{key}", part, named, in_all, is_reply, (*within, *references))
 
 
