@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Each test process starts its own mongod. On one that they shared, tests would meet each other's data.
+PROCESSES ?= $(if $(MEMORIX_TEST_MONGO_URL),0,3)
 
 .PHONY: run install test test-browser lint faults bench
 
@@ -10,8 +12,9 @@ run: $(INSTALLED)
 
 install: $(INSTALLED)
 
+# Tests start the service dozens of times, so it pays to keep its bytecode.
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-browser: $(INSTALLED)
 	$(BIN)/pytest -m browser $(ARGS)

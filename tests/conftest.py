@@ -25,6 +25,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LONGEST_FILES = ("test_embedding.py", "test_outage.py", "test_server.py")
+
+
+def pytest_collection_modifyitems(config, items):
+    """When several processes share the files, none should be left with a long one at the end."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 def pytest_collection_finish():
     """As in a worker of the service, the garbage collector need not walk all that was imported."""
