@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from memorix_data.services.search import Ranked, expansion
