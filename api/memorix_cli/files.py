@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from memorix_cli.errors import CommandError
+from memorix_cli.numbers import read_number, rounded
+from memorix_cli.warnings import warn
 
 STANDARD_INPUT = Path("-")
 LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -28,8 +30,9 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
 
 
 def parse(text: str, place: str, first_line: int = 1) -> Any:
+    """The value, which has yet to be `rounded`."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=read_number)
     except json.JSONDecodeError as error:
         cause = f" at line {first_line + error.lineno - 1}, column {error.colno}: {error.msg}"
     except (ValueError, RecursionError):
@@ -37,9 +40,15 @@ def parse(text: str, place: str, first_line: int = 1) -> Any:
     raise CommandError(f"{place} is not JSON{cause}.", code="BAD_JSON")
 
 
+def json_value(text: str, place: str) -> Any:
+    value, warnings = rounded(parse(text, place))
+    warn(warnings, place)
+    return value
+
+
 def read_json(path: Path) -> Any:
     with open_text(path) as text:
-        return parse(text.read(), str(path))
+        return json_value(text.read(), str(path))
 
 
 def numbered_lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
@@ -49,7 +58,8 @@ def numbered_lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
 
 def object_argument(text: str, name: str) -> dict[str, Any]:
     """A JSON object, typed in place, or named as `@file` or `-`."""
-    value = read_json(Path(text.removeprefix("@"))) if text[:1] == "@" or text == "-" else parse(text, name)
+    is_file = text[:1] == "@" or text == "-"
+    value = read_json(Path(text.removeprefix("@"))) if is_file else json_value(text, name)
     if not isinstance(value, dict):
         raise CommandError(f'{name} has to be a JSON object, like {{"status": "open"}}.')
     return value

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from memorix_cli import landing, objects, operating, packs, queries, records, validation
+from memorix_cli import landing, objects, operating, packs, queries, records, repeats, validation
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.serve import serve
 
 
 def _group(summary: str, **commands: Callable[..., None]) -> Typer:
     group = Typer(
+        cls=repeats.Group,
         help=summary,
         no_args_is_help=True,
         add_completion=False,
@@ -20,7 +21,7 @@ def _group(summary: str, **commands: Callable[..., None]) -> Typer:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
     )
     for name, function in commands.items():
-        group.command(name.removesuffix("_"))(function)
+        group.command(name.removesuffix("_"), cls=repeats.Command)(function)
     return group
 
 

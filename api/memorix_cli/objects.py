@@ -1,10 +1,12 @@
 """`memorix object create|get|update|delete|find`."""
 
+import json
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from memorix_cli import output
+from memorix_cli.conditions import Declared, parse_condition
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
 from memorix_cli.invocation import Invocation, Yes, command
@@ -72,7 +74,9 @@ def find(
     memory: Memory,
     object_type: ObjectType,
     match: Annotated[str | None, Option(help='Fields that must be equal: {"stage": "seed"}.')] = None,
-    where: Annotated[str | None, Option(help='A predicate: {"path": ["staff"], "gt": 10}.')] = None,
+    where: Annotated[
+        str | None, Option(help='staff>10, or a predicate: {"path": ["staff"], "gt": 10}.')
+    ] = None,
     sort: Annotated[str | None, Option(help='One field: {"staff": "desc"}.')] = None,
     limit: Annotated[int | None, Option(help="How many to show.", show_default="20")] = None,
     offset: Annotated[int | None, Option(help="How many to skip.")] = None,
@@ -82,12 +86,45 @@ def find(
         memory,
         object_type,
         match=object_argument(match, "--match") if match else None,
-        where=object_argument(where, "--where") if where else None,
+        where=_where(where, Declared(invocation.client, object_type)) if where else None,
         sort=object_argument(sort, "--sort") if sort else None,
         limit=limit,
         offset=offset,
     )
     invocation.show(found, _show_objects)
+
+
+def _where(text: str, declared: Declared) -> Any:
+    from memorix_data.format.paths import parse_path
+
+    if text.lstrip()[:1] in ("{", "@") or text == "-":
+        return _as_declared(object_argument(text, "--where"), declared)
+    path, operator, operand = parse_condition(text, declared)
+    if operator == "prefix":
+        raise CommandError("Objects cannot be found by a prefix.", "Use ~=, or `memorix query`.")
+    return {"path": parse_path(path.removeprefix("data.")), operator: operand}
+
+
+def _as_declared(node: Any, declared: Declared) -> Any:
+    """The object store refuses no operand, so a number for a field of text would silently match nothing."""
+    from memorix_data.format.paths import path_text
+
+    if isinstance(node, list):
+        return [_as_declared(each, declared) for each in node]
+    if not isinstance(node, dict) or "as" in node:
+        return node
+    if not isinstance(path := node.get("path"), list):
+        return {word: _as_declared(inner, declared) for word, inner in node.items()}
+    if declared.type_of(path_text(("data", *map(str, path)))) != "string":
+        return node
+    texts = {word: each if word in ("path", "exists") else _as_text(each) for word, each in node.items()}
+    return node if texts == node else texts | {"as": "text"}
+
+
+def _as_text(operand: Any) -> Any:
+    if isinstance(operand, list):
+        return list(map(_as_text, operand))
+    return json.dumps(operand) if isinstance(operand, int | float) else operand
 
 
 def _not_found(ref: str) -> CommandError:

@@ -11,6 +11,7 @@ from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.files import STANDARD_INPUT, numbered_lines, open_text
 from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.warnings import warn, warnings_of
 
 _DEFAULT_ORG = "default"
 
@@ -91,6 +92,7 @@ def import_org(
     with open_text(file) as text:
         reply = invocation.client.import_org(org, (line.encode() + b"\n" for _, line in numbered_lines(text)))
     invocation.show(reply, lambda _: _show_import(org, reply))
+    warn(warnings_of(reply))
 
 
 def _show_import(org: str, reply: dict[str, Any]) -> None:

@@ -11,7 +11,9 @@ from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.files import files_in, open_text, read_json
 from memorix_cli.invocation import Invocation, Yes, command
-from memorix_cli.payloads import ItemsPath, Lines, PayloadFile, read_payloads
+from memorix_cli.keyed import VALUE, entries, looks_keyed
+from memorix_cli.payloads import ItemsPath, Keyed, Lines, Payload, PayloadFile, Payloads
+from memorix_cli.warnings import warn
 
 if TYPE_CHECKING:
     from memorix_client import EnsureReply
@@ -42,13 +44,10 @@ def _ensure(invocation: Invocation, files: list[Path], *, dry_run: bool) -> None
         replies = invocation.client.ensure_all(packs, dry_run=dry_run)
     if invocation.json:
         output.document(replies[0] if len(packs) == 1 else {"ok": True, "results": replies})
-        return
     for reply in replies:
-        _show_changes(reply, dry_run=dry_run)
-        if reply.get("impact"):
-            _show_impact(reply["impact"])
-        for warning in reply["warnings"]:
-            output.note(f"Warning: {output.issue_text(warning)}", "yellow")
+        if not invocation.json:
+            _show_changes(reply, dry_run=dry_run)
+        warn(reply["warnings"])
 
 
 def _show_changes(reply: "EnsureReply", *, dry_run: bool) -> None:
@@ -60,6 +59,8 @@ def _show_changes(reply: "EnsureReply", *, dry_run: bool) -> None:
     for change in reply["changes"]:
         sign, color = _SIGNS[change["kind"]]
         output.line(f"  {sign} {change['path']}{'  (breaking)' if change['breaking'] else ''}", color)
+    if reply.get("impact"):
+        _show_impact(reply["impact"])
 
 
 def _show_impact(impact: list[dict[str, Any]]) -> None:
@@ -81,6 +82,7 @@ def infer(
     file: PayloadFile,
     items: ItemsPath = None,
     lines: Lines = False,
+    keyed: Keyed = None,
     object_type: Annotated[
         str | None, Option("--type", help="The object type's id.", show_default="from --items or the file")
     ] = None,
@@ -98,19 +100,23 @@ def infer(
 ) -> None:
     """Write a starting pack, with a schema, fields and a source mapping, from sample payloads. Offline."""
     from memorix_cli.inference import Choices, infer_pack
-    from memorix_cli.naming import agent_for, type_for
+    from memorix_cli.naming import agent_for, mapping_suffix, subject_of, type_for
     from memorix_cli.validation import checked_pack
 
     with open_text(file) as text:
-        payloads = list(islice(read_payloads(text, file, items, lines), samples))
-    objects = [payload.value for payload in payloads if isinstance(payload.value, dict)]
-    if not objects:
-        faults = (payload.fault for payload in payloads if payload.fault)
-        raise next(faults, CommandError(f"{file} has no payload that is an object."))
-    if skipped := len(payloads) - len(objects):
-        output.note(f"Skipped {output.counted(skipped, 'payload')}: not a JSON object.", "yellow")
-    agent, object_type = agent or agent_for(file), object_type or type_for(file, items)
-    inferred = infer_pack(objects, Choices(agent, object_type, category, identity_path, title_path))
+        source = Payloads(text, file, items, lines=lines, keyed=bool(keyed) if items == "$" else keyed)
+        payloads = list(islice(source, samples + 1))  # one more shows whether the first is alone
+    warn(source.gaps())
+    if _holds_entries(payloads, items, identity_path or title_path):
+        output.note("Each key of the object is one record. If the object is one itself, pass --whole.")
+        keyed, payloads = True, [Payload(payloads[0].line, each) for each in entries(payloads[0].value)]
+    objects = _objects_among(payloads[:samples], file, keyed=bool(keyed))
+    agent = agent or agent_for(file)
+    mapping_id = f"{agent}-{object_type or mapping_suffix(file, items)}"
+    type_id, type_name = type_for(object_type or subject_of(file, items))
+    object_type = object_type or type_id
+    choices = Choices(agent, object_type, type_name, mapping_id, category, identity_path, title_path)
+    inferred = infer_pack(objects, choices, keyed=bool(keyed))
     checked_pack(inferred.pack, "The inferred pack")
     if to is None:
         output.document(inferred.pack)
@@ -121,6 +127,34 @@ def infer(
     output.note(f"Inferred the type {object_type} from {output.counted(len(objects), 'payload')}.")
     for note in inferred.notes:
         output.note(note)
+
+
+def _holds_entries(payloads: list[Payload], items: str | None, named_path: str | None) -> bool:
+    """Whether the file has just one object, which holds its records by id."""
+    if len(payloads) != 1 or not payloads[0].undecided:
+        return False
+    value = payloads[0].value
+    if named_path and named_path.removeprefix("$.").split(".")[0] in value:
+        return False
+    holders = [f"{items}.{key}" if items else key for key, each in value.items() if looks_keyed(each)]
+    if holders and not looks_keyed(value):
+        output.note(f"The file is one record. For those inside it, pass --items {holders[0]}.", "yellow")
+    return looks_keyed(value)
+
+
+def _objects_among(payloads: list[Payload], file: Path, *, keyed: bool) -> list[dict[str, Any]]:
+    for payload in payloads:
+        if payload.undecided and payload.fault:
+            raise payload.fault
+    values = (each.value for each in payloads)
+    held = (each.get(VALUE) if keyed and isinstance(each, dict) else each for each in values)
+    objects = [each for each in held if isinstance(each, dict)]
+    if not objects:
+        faults = (payload.fault for payload in payloads if payload.fault)
+        raise next(faults, CommandError(f"{file} has no payload that is an object."))
+    if skipped := len(payloads) - len(objects):
+        output.note(f"Skipped {output.counted(skipped, 'payload')}: not a JSON object.", "yellow")
+    return objects
 
 
 @command

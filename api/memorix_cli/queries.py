@@ -1,31 +1,19 @@
 """`memorix query`."""
 
-import json
-import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from memorix_cli import output
+from memorix_cli.conditions import Declared, parse_condition
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
 from memorix_cli.invocation import Invocation, command
+from memorix_cli.warnings import warn, warnings_of
 
 if TYPE_CHECKING:
     from memorix_client import QueryPage, Record
 
-_OPERATORS = {
-    "!=": "$ne",
-    ">=": "$gte",
-    "<=": "$lte",
-    "^=": "$prefix",
-    "~=": "$contains",
-    "==": "$eq",
-    "=": "$eq",
-    ">": "$gt",
-    "<": "$lt",
-}
-_CONDITION = re.compile(rf"(.+?)\s*({'|'.join(map(re.escape, _OPERATORS))})\s*(.*)", re.DOTALL)
 _DEFAULT_LIMIT = 20
 _LARGEST_PAGE = 1000
 Paths = list[str] | None
@@ -52,7 +40,8 @@ def query(
     whole = find.lstrip()[:1] in ("{", "@") or find == "-"
     request = object_argument(find, "The query") if whole else {"find": find}
     conditions = [request["where"]] if "where" in request else []
-    conditions += map(_condition, where or ())
+    declared = Declared(invocation.client, request.get("find"))
+    conditions += (_condition(text, declared) for text in where or ())
     given = {
         "where": conditions and (conditions[0] if len(conditions) == 1 else {"$and": conditions}),
         "select": select,
@@ -67,26 +56,22 @@ def query(
     )
     pages = invocation.client.query_pages(request)
     result = next(pages)
+    warnings = warnings_of(result)
     for page in pages if every else ():
         _extend(result, page)
+        warnings += warnings_of(page)
     columns = request.get("select") or [each["path"] for each in request.get("sort") or ()]
     filtered = [path for each in conditions for path in each or () if not path.startswith(("$", "@"))]
     shown = columns if request.get("select") else list(dict.fromkeys(filtered + columns))
     invocation.show(result, lambda _: _show_page(result, shown, request.get("groupBy") or []))
+    warn(warnings)
 
 
-def _condition(text: str) -> dict[str, Any]:
+def _condition(text: str, declared: Declared) -> dict[str, Any]:
     if text.lstrip().startswith("{"):
         return object_argument(text, "--where")
-    if not (parts := _CONDITION.fullmatch(text.strip())):
-        raise CommandError(f"--where {text!r} has no operator.", "Write it like status=open or 'score>=7'.")
-    path, sign, operand = parts.groups()
-    try:
-        value = json.loads(operand, parse_constant=str)
-    except ValueError:
-        value = operand
-    wants_text = sign in ("^=", "~=") and not isinstance(value, str)
-    return {path: {_OPERATORS[sign]: operand if wants_text else value}}
+    path, operator, operand = parse_condition(text, declared)
+    return {path: {f"${operator}": operand}}
 
 
 def _order(text: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.warnings import warn, warnings_of
 
 if TYPE_CHECKING:
     from memorix_client import Client, Record
@@ -87,6 +88,7 @@ def delete(
     invocation.show(
         reply, lambda _: output.line(f"Deleted {named} ({'purged' if purge else reply['mode']}).")
     )
+    warn(warnings_of(reply))
 
 
 def _resolved(client: "Client", route: str) -> tuple[str, str]:

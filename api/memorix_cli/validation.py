@@ -12,7 +12,7 @@ from memorix_cli.errors import CommandError
 from memorix_cli.files import LINES_SUFFIXES, files_in, open_text, read_json
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.packs import PackFiles
-from memorix_cli.payloads import read_payloads
+from memorix_cli.payloads import Payloads
 from memorix_data.errors import Code, Issue, MemorixError
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _catalog_of(paths: list[Path]) -> "Catalog":
 def _record_verdicts(path: Path, catalog: "Catalog | None") -> Iterator[Verdict]:
     try:
         with open_text(path) as text:
-            for record in read_payloads(text, path, "$", lines=False):
+            for record in Payloads(text, path, "$"):
                 place = f"{path}:{record.line}"
                 if record.fault:
                     yield _unreadable(place, record.fault)

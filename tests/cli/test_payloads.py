@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from memorix_cli.errors import CommandError
 from memorix_cli.files import open_text
-from memorix_cli.payloads import read_payloads
+from memorix_cli.payloads import Payloads
 from memorix_data.format.values import same
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -16,7 +16,7 @@ ROWS = [{"id": "é😀\u2028", "n": [1.0, 2**70, -0.0, 1e-7]}, {"id": "b", "n": 
 
 def read(name, items=None, lines=False):
     with open_text(Path(name)) as text:
-        return list(read_payloads(text, Path(name), items, lines))
+        return list(Payloads(text, Path(name), items, lines=lines))
 
 
 def values(*arguments, **options):
