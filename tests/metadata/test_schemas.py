@@ -5,8 +5,8 @@ import jsonschema
 import pytest
 
 from memorix_data.metadata.schemas import Allowance, compile_schema, schema_faults
-from memorix_data.metadata.schemas.cost import pattern_width
 from memorix_data.metadata.schemas.loosening import only_loosens
+from memorix_data.metadata.schemas.patterns import pattern_width
 from memorix_data.metadata.schemas.running import LONGEST_MESSAGE, MOST_ISSUES
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -45,27 +45,26 @@ REFUSED = {
     "a dangling reference": ({"$ref": "#/$defs/a"}, "resolves neither"),
     "a dangling reference that is unused": ({"$defs": {"a": {"$ref": "urn:b"}}}, "resolves neither"),
     "a reference to a text": ({"title": "a", "$ref": "#/title"}, "not a schema"),
-    "look-ahead": ({"pattern": "(?=a)"}, "backtracking"),
+    "a reference to a faulty schema": ({"x": {"not": []}, "$ref": "#/x"}, "not a schema"),
+    "a look-ahead that is not anchored": ({"pattern": "(?=a)"}, "backtracking"),
+    "a look-ahead further on": ({"pattern": "^(?=a)a(?!b)"}, "backtracking"),
+    "a look-ahead within another": ({"pattern": "^(?=(?!b)a)"}, "backtracking"),
+    "a look-behind": ({"pattern": "^(?=a).(?<!b)"}, "backtracking"),
+    "an optional look-ahead": ({"pattern": "^(?=a)?b"}, "malformed"),
+    "an open look-ahead": ({"pattern": "^(?=a"}, "malformed"),
+    "an open class": ({"pattern": "^(?=a)[a"}, "malformed"),
+    "an anchor of another language": ({"pattern": r"^(?=a)a\Z"}, "malformed"),
+    "a count that runs backwards": ({"pattern": "^a{3,2}$"}, "malformed"),
+    "a pattern that is slow to read": ({"pattern": r"\d" * 20_000}, "too intricate"),
+    "a pattern that is slow to fold": ({"pattern": "(?i)" + r"\p{Any}" * 5000}, "too intricate"),
     "a backreference in a key pattern": ({"patternProperties": {r"(a)\1": {}}}, "backtracking"),
     "a huge pattern": ({"pattern": "(a{1000}){1000}"}, "too large"),
     "a reference to itself": (SELF, "cycle"),
     "a cycle through not": ({"anyOf": [{"not": SELF}]}, "cycle"),
     "a dynamic cycle": ({"$dynamicAnchor": "n", "allOf": [{"$dynamicRef": "#n"}]}, "cycle"),
     "a long chain": (chain(40, lambda to: to), "chain"),
-    "a long chain through properties": (chain(1100, lambda to: {"properties": {"a": to}}), "chain"),
     "doubled alternatives": (chain(14, lambda to: {"anyOf": [to, dict(to)]}), "multiply"),
-    "doubling with the record's depth": ({"anyOf": [{"items": SELF}, {"contains": SELF}]}, "multiply"),
-    "doubling by a key pattern": ({"properties": {"a": SELF}, "patternProperties": {"a": SELF}}, "multiply"),
-    "doubling by a dynamic reference": (extended({"$dynamicAnchor": "n"}, {"$dynamicRef": "#n"}), "multiply"),
-    "doubling by a recursive reference": (
-        extended({"$recursiveAnchor": True}, {"$recursiveRef": "#"}, **{"$schema": DRAFT_2019}),
-        "multiply",
-    ),
     "nested unevaluated": (chain(12, lambda to: {"allOf": [to], **CLOSED}), "multiply"),
-    "unevaluated over alternatives": (
-        chain(20, lambda to: {"anyOf": [{"properties": {"a": to}}], **CLOSED}),
-        "multiply",
-    ),
 }
 
 
@@ -116,6 +115,59 @@ def test_recursion_that_does_not_multiply_runs_to_the_nesting_limit(schema):
     for _ in range(62):
         good, bad = {"a": good}, {"a": bad}
     assert checked(schema, good) == []
+    assert checked(schema, bad) != []
+
+
+DOUBLING = {
+    "alternatives": {"anyOf": [{"properties": {"a": SELF}}, {"additionalProperties": SELF}]},
+    "a key pattern": {"properties": {"a": SELF}, "patternProperties": {"a": SELF}},
+    "a dynamic reference": extended({"$dynamicAnchor": "n"}, {"$dynamicRef": "#n"}),
+    "a recursive reference": extended(
+        {"$recursiveAnchor": True}, {"$recursiveRef": "#"}, **{"$schema": DRAFT_2019}
+    ),
+    "unevaluated over alternatives": {"anyOf": [{"properties": {"a": SELF}}], **CLOSED},
+}
+
+
+@pytest.mark.parametrize("name", DOUBLING)
+def test_recursion_that_would_double_at_each_level_runs_to_the_nesting_limit(name):
+    schema, good, bad = DOUBLING[name] | {"type": "object"}, {}, 1
+    for _ in range(62):
+        good, bad = {"a": good}, {"a": bad}
+    assert checked(schema, good) == []
+    assert [issue.path for issue in checked(schema, bad)] == ["/data" + "/a" * 62]
+
+
+def test_a_long_chain_through_properties_and_a_wide_union_install():
+    assert checked(chain(1100, lambda to: {"type": "object", "properties": {"a": to}}), {"a": 1})
+    kinds = {
+        "oneOf": [{"properties": {"kind": {"const": str(n)}}, "required": [str(n)]} for n in range(1100)]
+    }
+    assert checked(kinds, {"kind": "7", "7": 1}) == []
+    assert checked(kinds, {"kind": "7"})[0].message == '"7" is a required property'
+
+
+@pytest.mark.parametrize(
+    ("keywords", "bad"),
+    [
+        ({"properties": {"a": {}}, "additionalProperties": False}, {"b": 1}),
+        ({"properties": {"a": {"items": [{}], "additionalItems": False}}}, {"a": [1, 2]}),
+        ({"dependencies": {"b": {"required": ["a"]}, "c": ["a"]}}, {"c": 1}),
+        (
+            {
+                "items": {"properties": {"id": {"type": "string"}}},
+                "additionalProperties": {"$ref": "#/items/properties/id"},
+            },
+            {"b": 1},
+        ),
+        ({"properties": {key: {"id": "#/properties/a", "type": "string"} for key in "ab"}}, {"b": 1}),
+        ({"definitions": {"Map<A,B>": {"required": ["a"]}}, "$ref": "#/definitions/Map<A,B>"}, {}),
+        ({"patternProperties": {r"^[\w-.]{1}]?$": {}}, "additionalProperties": False}, {"bc": 1}),
+    ],
+)
+def test_draft_4_installs_as_generators_write_it(keywords, bad):
+    schema = {"$schema": METASCHEMAS[0], **keywords}
+    assert checked(schema, {"a": "text"}) == []
     assert checked(schema, bad) != []
 
 

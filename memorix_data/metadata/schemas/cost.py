@@ -5,9 +5,8 @@ Following both, for every key and position that the schema tells apart, gives ea
 can have, and the worst case there. Work is counted in units of about one keyword check.
 """
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,19 +16,26 @@ import orjson
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.schemas.graph import Allowance, SchemaGraph, Subschema, UnsafeSchemaError
+from memorix_data.metadata.schemas.patterns import Pattern
 
+MOST_WORK = 32 * Limit.RECORD.most
+"""Per record."""
 LONGEST_CHAIN = 32
 """Subschemas in a row that apply to one value."""
 MOST_APPLICATIONS = 1000
 """Subschemas that apply to one value."""
 
+_MOST_REPEATS = 10
+"""Past `MOST_APPLICATIONS`, how often each may apply on average. A union that is merely wide stays below."""
+_MOST_TARGETS = 1000
+"""The validator compiles references by recursion, which a longer chain can crash."""
+_LONGEST_SEARCH = 1_000_000
+"""For positions, in steps of the allowance."""
+_CALL_TO_PYTHON = 150
 _UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
 _DECIDING = {"anyOf", "oneOf", "if", "contains"}
 _READ_EACH_CHARACTER = {"minLength", "maxLength", "properties", "additionalProperties", "contentMediaType"}
 _QUOTED_IN_ERRORS = ("enum", "const", "not", "pattern", "required")
-_PATTERN_TOKEN = re.compile(
-    r"\{(\d{1,9})(?:,(\d{0,9}))?\}|\\[pP]\{\w{0,40}\}|\\.|\[(?:\\.|[^\\\]]){0,200}\]|.", re.DOTALL
-)
 
 _Applied = Counter[Subschema]
 _Entered = list[tuple[Subschema, int]]
@@ -46,6 +52,13 @@ class Rates(NamedTuple):
     errors: int = 0
     quoted: int = 0
     """The bytes of the schema that those errors repeat."""
+
+    def work(self, value: Json) -> int:
+        characters = (
+            len(value) if isinstance(value, str) else sum(map(len, value)) if isinstance(value, dict) else 0
+        )
+        whole = self.per_byte and self.per_byte * len(orjson.dumps(value))
+        return self.per_value + self.per_character * characters + whole
 
 
 @dataclass(slots=True, eq=False)
@@ -69,17 +82,24 @@ class Position:
                     yield children[None].rates, step
 
 
-def positions(graph: SchemaGraph, allowance: Allowance) -> list[Position]:
-    """Every position, the root first. Raises where references cycle, chain or multiply past the caps."""
+def positions(graph: SchemaGraph, rates: Mapping[Subschema, Rates], allowance: Allowance) -> list[Position]:
+    """Every position, the root first; none where the validator's worst case is too bad, or too long to find.
+
+    Raises where references cycle, chain or multiply past the caps on one value.
+    """
     closures = _Closures(allowance)
-    rates = {node: _rates(node.keywords, allowance) for node in graph.nodes}
     for node in graph.nodes:
         closures.of(node)
+    if len({id(each.keywords) for each in graph.targets if each.keywords}) > _MOST_TARGETS:
+        return []
+    floor = allowance.steps - _LONGEST_SEARCH
     found: dict[frozenset[tuple[Subschema, int]], Position] = {}
     pending: list[tuple[Position, _Applied, int]] = []
 
-    def position(entered: _Entered, depth: int) -> Position:
+    def position(entered: _Entered, depth: int) -> Position | None:
         applied = closures.applied(entered)
+        if applied.total() > MOST_APPLICATIONS or allowance.steps < floor:
+            return None
         key = frozenset(applied.items())
         if key not in found:
             scaled = ([rate * times for rate in rates[node]] for node, times in applied.items())
@@ -92,7 +112,9 @@ def positions(graph: SchemaGraph, allowance: Allowance) -> list[Position]:
     for parent, applied, depth in pending:
         for step, entered in _children(applied, allowance):
             if entered:
-                parent.children[step] = position(entered, depth + 1)
+                if not (child := position(entered, depth + 1)):
+                    return []
+                parent.children[step] = child
     return list(found.values())
 
 
@@ -108,6 +130,11 @@ class _Closures:
         if node not in self._known and depth <= LONGEST_CHAIN:
             length = max((self.of(each, depth + 1)[0] + 1 for each in node.in_place), default=0)
             inner = self.applied([(each, 1) for each in node.in_place])
+            if inner.total() > max(MOST_APPLICATIONS, _MOST_REPEATS * len(inner)):
+                raise UnsafeSchemaError(
+                    f"references and alternatives multiply: more than {MOST_APPLICATIONS:,} subschemas "
+                    "can apply to one value"
+                )
             closure = Counter([node]) + inner
             if _runs_again(node, inner):
                 closure = Counter({each: 3 * count for each, count in closure.items()})
@@ -126,11 +153,6 @@ class _Closures:
             self._allowance.spend(2 * len(closure))
             for each, count in closure.items():
                 applied[each] += count * times
-        if applied.total() > MOST_APPLICATIONS:
-            raise UnsafeSchemaError(
-                f"references and alternatives multiply: more than {MOST_APPLICATIONS:,} subschemas "
-                "can apply to one value"
-            )
         return applied
 
 
@@ -163,7 +185,11 @@ def patterns_of(keywords: JsonObject) -> list[str]:
     return [*([own] if isinstance(own, str) else []), *keywords.get("patternProperties", ())]
 
 
-def _rates(keywords: JsonObject, allowance: Allowance) -> Rates:
+def rates_of(
+    keywords: JsonObject, patterns: Mapping[str, Pattern], allowance: Allowance, *, restating: bool
+) -> Rates:
+    """Where one of a schema's patterns is restated, the validator calls back for all of them."""
+
     def listed(keyword: str) -> list[Json]:
         given = keywords.get(keyword)
         return list(given.values()) if isinstance(given, dict) else given if isinstance(given, list) else []
@@ -175,27 +201,12 @@ def _rates(keywords: JsonObject, allowance: Allowance) -> Rates:
     divided = 500 if isinstance(keywords.get("multipleOf"), float) else 0
     quoted = sum(len(orjson.dumps(keywords[key])) for key in _QUOTED_IN_ERRORS if key in keywords)
     allowance.spend(quoted // 100 + sum(map(len, patterns_of(keywords))))
+    own = [patterns[each] for each in patterns_of(keywords)]
+    called = _CALL_TO_PYTHON * len(own) * restating
     return Rates(
-        per_value=1 + demanded + len(dependents) + compared + divided,
-        per_character=bool(keywords.keys() & _READ_EACH_CHARACTER)
-        + sum(map(pattern_width, patterns_of(keywords))),
+        per_value=1 + demanded + len(dependents) + compared + divided + called,
+        per_character=bool(keywords.keys() & _READ_EACH_CHARACTER) + sum(each.width for each in own),
         per_byte=2 * (keywords.get("uniqueItems") is True),
         errors=1 + demanded,
         quoted=quoted,
     )
-
-
-def pattern_width(pattern: str) -> int:
-    """About how many states a match may hold at once: the pattern's length with its counts written out."""
-    open_groups, last = [0], 0
-    for token in _PATTERN_TOKEN.finditer(pattern):
-        if token[1]:
-            repeated = min(last * max(int(token[1]), int(token[2] or 0), 1), Limit.RECORD.most)
-            open_groups[-1] += repeated - last
-            last = repeated
-        elif token[0] == "(":
-            open_groups.append(0)
-        else:
-            last = open_groups.pop() if token[0] == ")" and len(open_groups) > 1 else 1
-            open_groups[-1] += last
-    return sum(open_groups)

@@ -1,6 +1,6 @@
 """A JSON Schema as a graph of subschemas, with its references resolved. Nothing is ever fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urljoin
@@ -11,12 +11,13 @@ from referencing.exceptions import NoSuchResource, Unresolvable
 
 from memorix_data.format.values import Json, JsonObject
 
-MOST_TARGETS = 1000
-"""The subschemas that one schema's references may lead to."""
+REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _RECURSIVE = ""
 """The name under which `$recursiveAnchor` is kept among the dynamic anchors."""
+
+_Entries = Iterable[tuple[str | int, Json]]
 
 
 class UnsafeSchemaError(Exception):
@@ -27,7 +28,7 @@ class UnsafeSchemaError(Exception):
 class Allowance:
     """The work that the schemas of one pack may cost to analyse and compile, all together."""
 
-    steps: int = 1_000_000
+    steps: int = 2_000_000
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
@@ -40,6 +41,10 @@ class Allowance:
 @dataclass(slots=True, eq=False)
 class Subschema:
     keywords: JsonObject
+    draft: str
+    is_false: bool
+    links: dict[str, dict[Any, "Subschema"]] = field(default_factory=dict)
+    """By keyword, and then by key or position. The fields below sort them by what they apply to."""
     in_place: list["Subschema"] = field(default_factory=list)
     """For the same value."""
     named: dict[str | int, "Subschema"] = field(default_factory=dict)
@@ -66,10 +71,11 @@ class SchemaGraph:
         self._allowance = allowance
         self._nodes: dict[tuple[int, ...], Subschema] = {}
         self._anchors: dict[int, dict[str, _Place]] = {}
-        self._targets: set[int] = set()
+        self.targets: set[Subschema] = set()
+        """Where references lead."""
         self._pending: list[tuple[Subschema, _Place, dict[str, _Place]]] = []
         try:
-            resource = dialect.create_resource(schema)
+            resource = _tolerant(dialect).create_resource(schema)
             base = resource.id() or ""
             _check_names(schema, dialect, base, set())
             resolver = REGISTRY.with_resource(base, resource).crawl().resolver(base)
@@ -93,7 +99,8 @@ class SchemaGraph:
             bound = self._dynamic_anchors(place) | bound
         key = (id(place.schema), *sorted(id(each.schema) for each in bound.values()))
         if key not in self._nodes:
-            node = self._nodes[key] = Subschema({} if isinstance(place.schema, bool) else place.schema)
+            keywords = {} if isinstance(place.schema, bool) else place.schema
+            node = self._nodes[key] = Subschema(keywords, place.dialect.name, place.schema is False)
             self._pending.append((node, place, bound))
         return self._nodes[key]
 
@@ -101,26 +108,32 @@ class SchemaGraph:
         schema = node.keywords
 
         def child(each: Json) -> Subschema:
-            inner = place.dialect.create_resource(each)
+            inner = place.dialect.create_resource({} if isinstance(each, bool) else each)
             entered = _Place(each, place.resolver.in_subresource(inner), place.dialect)
             return self._node(entered, bound, enters=inner.id() is not None)
 
+        def linked(keywords: tuple[str, ...], entries: Callable[[Json], _Entries]) -> list[Subschema]:
+            given = [keyword for keyword in keywords if keyword in schema]
+            for keyword in given:
+                node.links[keyword] = {step: child(each) for step, each in entries(schema[keyword])}
+            return [each for keyword in given for each in node.links[keyword].values()]
+
         def under(*keywords: str) -> list[Subschema]:
-            given = (schema[keyword] for keyword in keywords if keyword in schema)
-            return [
-                child(each) for value in given for each in (value if isinstance(value, list) else [value])
-            ]
+            return linked(keywords, lambda value: enumerate(value if isinstance(value, list) else [value]))
 
         def within(*keywords: str) -> list[Subschema]:
-            given = (each for keyword in keywords for each in schema.get(keyword, {}).values())
-            return [child(each) for each in given if not isinstance(each, list)]
+            return linked(keywords, lambda value: (e for e in value.items() if not isinstance(e[1], list)))
 
         within("$defs", "definitions")  # even an unused definition must resolve
         node.in_place = under(*_IN_PLACE) + within("dependentSchemas", "dependencies")
-        for keyword in schema.keys() & {"$ref", "$dynamicRef", "$recursiveRef"}:
-            node.in_place.append(self._node(self._target(place, keyword, bound), bound))
+        for keyword in schema.keys() & REFERENCES:
+            target = self._node(self._target(place, keyword, bound), bound)
+            node.links[keyword] = {0: target}
+            node.in_place.append(target)
+            self.targets.add(target)
         is_tuple = isinstance(schema.get("items"), list)
-        node.named = {key: child(each) for key, each in schema.get("properties", {}).items()}
+        within("properties")
+        node.named = dict(node.links.get("properties", {}))
         node.named.update(enumerate(under("items" if is_tuple else "prefixItems")))
         node.rest = {
             str: under("additionalProperties"),
@@ -156,9 +169,6 @@ class SchemaGraph:
                 f"the reference {reference[:200]!r} resolves neither inside the schema nor to a standard "
                 "metaschema, and nothing is fetched"
             ) from None
-        self._targets.add(id(target.schema))
-        if len(self._targets) > MOST_TARGETS:
-            raise UnsafeSchemaError(f"references chain through more than {MOST_TARGETS:,} subschemas")
         return target
 
     def _dynamic_anchors(self, place: _Place) -> dict[str, _Place]:
@@ -173,6 +183,23 @@ class SchemaGraph:
             if isinstance(root, dict) and root.get("$recursiveAnchor") is True:
                 anchors[_RECURSIVE] = place._replace(schema=root)
         return self._anchors[id(root)]
+
+
+def _tolerant(dialect: Specification[Any]) -> Specification[Any]:
+    """In early drafts, referencing takes booleans, lists of names and maps of properties for schemas."""
+    keyword = "id" if dialect.name == "draft-04" else "$id"
+
+    def id_of(schema: Json) -> str | None:
+        is_named = isinstance(schema, dict) and isinstance(schema.get(keyword), str)
+        return dialect.id_of(schema) if is_named else None
+
+    return Specification(  # type: ignore[call-arg]  # mypy does not see through its attrs wrapper
+        name=dialect.name,
+        id_of=id_of,
+        subresources_of=lambda schema: _subschemas(schema, dialect) if isinstance(schema, dict) else [],
+        anchors_in=lambda _, schema: dialect.anchors_in(schema),
+        maybe_in_subresource=dialect.maybe_in_subresource,
+    )
 
 
 def _in_resource(schema: Json, dialect: Specification[Any]) -> Iterator[JsonObject]:
@@ -193,7 +220,8 @@ def _check_names(schema: Json, dialect: Specification[Any], base: str, taken: se
         return
     if dialect.detect(schema) is not dialect:
         raise UnsafeSchemaError("a subschema names another draft in $schema; use one draft throughout")
-    names = {f"{base}#{anchor.name}" for anchor in dialect.anchors_in(schema)}
+    # Generators write ids like "#/properties/a". A reference reads that as a pointer, so it names nothing.
+    names = {f"{base}#{each.name}" for each in dialect.anchors_in(schema) if not each.name.startswith("/")}
     if not taken or dialect.id_of(schema) is not None:
         names.add(base)
     if twice := names & taken:

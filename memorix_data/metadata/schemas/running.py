@@ -1,8 +1,9 @@
 """Compiling a schema, and checking `data` against it at a bounded cost."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -14,22 +15,20 @@ from referencing.jsonschema import DRAFT3, DRAFT202012, specification_with
 
 from memorix_data.errors import Code, Issue, pointer
 from memorix_data.format.limits import MIB, Limit
-from memorix_data.format.values import Json
+from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.catalog import SchemaCheck
-from memorix_data.metadata.schemas.cost import Position, Rates, patterns_of, positions
+from memorix_data.metadata.schemas.cost import MOST_WORK, Position, Rates, patterns_of, positions, rates_of
 from memorix_data.metadata.schemas.graph import Allowance, SchemaGraph, UnsafeSchemaError
+from memorix_data.metadata.schemas.patterns import LARGEST_AS_WRITTEN, Pattern, compile_pattern
+from memorix_data.metadata.schemas.stepwise import TOO_HEAVY, Stepwise
 
 MOST_ISSUES = 50
 LONGEST_MESSAGE = 300
-MOST_WORK = 32 * Limit.RECORD.most
-"""Per record, in the units of `Rates`."""
 
 _LONGEST_POINTER = 1024
 _ERROR_BYTES = 500
 _MOST_ERROR_BYTES = 16 * MIB
 """The validator builds every error before it gives the first, each with a copy of the value at fault."""
-_PATTERN_SIZES = (16 * 1024, 128 * 1024, 2 * MIB)
-"""Compiled, in bytes. A pattern is charged for the first that it fits in."""
 _DRAFTS = {uri.partition("://")[2]: uri for uri in REGISTRY if uri.endswith("/schema")}
 _DRAFTS["json-schema.org/schema"] = _DRAFTS["json-schema.org/draft/2020-12/schema"]
 """People mix up http and https, and schema generators write the old name of the latest draft."""
@@ -41,13 +40,8 @@ def schema_faults(schema: Json, allowance: Allowance | None = None) -> list[Issu
     try:
         allowance.spend(200)
         schema = _with_standard_draft(schema)
-        dialect = _dialect(schema)
-        jsonschema_rs.meta.validate(schema)
-        graph = SchemaGraph(schema, dialect, allowance)
-        positions(graph, allowance)
-        for pattern in {each for node in graph.nodes for each in patterns_of(node.keywords)}:
-            allowance.spend(_compiled_size(pattern) // 100)
-        _validator(schema)
+        _metaschema(_dialect(schema).name).validate(schema)
+        _check(schema, allowance)
     except UnsafeSchemaError as error:
         return [Issue("", "META-SCHEMA", str(error))]
     except jsonschema_rs.ValidationError as error:
@@ -64,15 +58,30 @@ def compile_schema(schema: Json) -> SchemaCheck:
 
 @lru_cache(maxsize=64)  # an ensure rebuilds the org's catalog, in which most schemas are as they were
 def _compiled(text: bytes) -> SchemaCheck:
-    schema, allowance = _with_standard_draft(orjson.loads(text)), Allowance()
+    # What was installed loads, whatever it would be charged today.
+    return _check(_with_standard_draft(orjson.loads(text)), Allowance(sys.maxsize))
+
+
+def _check(schema: Json, allowance: Allowance) -> SchemaCheck:
+    """The validator runs the whole schema where it safely can, being many times faster than `Stepwise`."""
     graph = SchemaGraph(schema, _dialect(schema), allowance)
-    found = positions(graph, allowance)
-    rates = [each.rates for each in found]
+    sources = dict.fromkeys(each for node in graph.nodes for each in patterns_of(node.keywords))
+    patterns = {each: compile_pattern(each, allowance) for each in sources}
+    restating = any(each.restated for each in patterns.values())
+    rates = {node: rates_of(node.keywords, patterns, allowance, restating=restating) for node in graph.nodes}
+    found = positions(graph, rates, allowance)
+    if not found or not (validator := _validator(schema, patterns)):
+        for target in graph.targets:  # the metaschema has seen only those that stand where a schema does
+            allowance.spend(len(orjson.dumps(target.keywords)) // 50)
+            if not _metaschema(target.draft).is_valid(target.keywords):
+                raise UnsafeSchemaError("a reference leads to what is not a schema")
+        return partial(_first_fault, Stepwise(graph, rates, patterns, allowance))
     return _Check(
-        validator=_validator(schema),
+        validator=validator,
         root=found[0],
         work_per_byte=max(
-            each.per_value + each.per_character + each.per_byte * Limit.NESTING.most for each in rates
+            each.per_value + each.per_character + each.per_byte * Limit.NESTING.most
+            for each in (position.rates for position in found)
         ),
         branches=any(node.keywords.keys() & {"anyOf", "oneOf"} for node in graph.nodes),
     )
@@ -89,7 +98,7 @@ class _Check:
 
     def __call__(self, data: Json) -> list[Issue]:
         if self._is_too_heavy(data):
-            return [_issue((), "too large to check against this schema in bounded time; split the record")]
+            return [_issue((), TOO_HEAVY)]
         if self.validator.is_valid(data):
             return []
         if not self.root.exceeds(data, _error_bytes, _MOST_ERROR_BYTES):
@@ -108,16 +117,13 @@ class _Check:
         return (
             self.work_per_byte * Limit.RECORD.most > MOST_WORK
             and self.work_per_byte * len(orjson.dumps(data)) > MOST_WORK
-            and self.root.exceeds(data, _work, MOST_WORK)
+            and self.root.exceeds(data, Rates.work, MOST_WORK)
         )
 
 
-def _work(rates: Rates, value: Json) -> int:
-    characters = (
-        len(value) if isinstance(value, str) else sum(map(len, value)) if isinstance(value, dict) else 0
-    )
-    whole = rates.per_byte and rates.per_byte * len(orjson.dumps(value))
-    return rates.per_value + rates.per_character * characters + whole
+def _first_fault(stepwise: Stepwise, data: Json) -> list[Issue]:
+    fault = stepwise.first_fault(data)
+    return [_issue(fault.path, fault.message)] if fault else []
 
 
 def _error_bytes(rates: Rates, value: Json) -> int:
@@ -156,21 +162,6 @@ def _dialect(schema: Json) -> Specification[Any]:
     return dialect
 
 
-def _compiled_size(pattern: str) -> int:
-    for size in _PATTERN_SIZES:
-        try:
-            jsonschema_rs.validator_for(
-                {"pattern": pattern}, pattern_options=jsonschema_rs.RegexOptions(size)
-            )
-        except jsonschema_rs.ValidationError:
-            continue
-        return size
-    raise UnsafeSchemaError(
-        f"the pattern {pattern[:200]!r} is malformed, too large, or needs backtracking "
-        "(look-around, backreferences), which cannot run in bounded time"
-    )
-
-
 @cache
 def _metaschemas() -> jsonschema_rs.Registry:
     """By itself, the validator knows only the metaschema of the schema's own draft."""
@@ -179,11 +170,34 @@ def _metaschemas() -> jsonschema_rs.Registry:
     )
 
 
-def _validator(schema: Json) -> jsonschema_rs.Validator:
+@cache
+def _metaschema(draft: str) -> jsonschema_rs.Validator:
+    """Without formats, which would refuse references and patterns that every common tool reads."""
+    [uri] = {uri for uri in _DRAFTS.values() if specification_with(uri).name == draft}
     return jsonschema_rs.validator_for(
-        schema,
-        registry=_metaschemas(),
-        offline=True,
-        validate_formats=False,
-        pattern_options=jsonschema_rs.RegexOptions(size_limit=_PATTERN_SIZES[-1]),
+        REGISTRY.contents(uri), registry=_metaschemas(), offline=True, validate_formats=False
     )
+
+
+def _validator(schema: Json, patterns: Mapping[str, Pattern]) -> jsonschema_rs.Validator | None:
+    """None for a schema that it cannot read, such as one with a look-ahead in `patternProperties`."""
+
+    class RestatedPattern:
+        def __init__(self, parent_schema: JsonObject, value: str, schema_path: list[str | int]) -> None:
+            self._source, self._pattern = value[:LONGEST_MESSAGE], patterns[value]
+
+        def validate(self, instance: Json) -> None:
+            if isinstance(instance, str) and not self._pattern.matches(instance):
+                raise ValueError(f'"{instance[:LONGEST_MESSAGE]}" does not match "{self._source}"')
+
+    try:
+        return jsonschema_rs.validator_for(
+            schema,
+            registry=_metaschemas(),
+            offline=True,
+            validate_formats=False,
+            pattern_options=jsonschema_rs.RegexOptions(size_limit=LARGEST_AS_WRITTEN),
+            keywords={"pattern": RestatedPattern} if any(p.restated for p in patterns.values()) else None,
+        )
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None
