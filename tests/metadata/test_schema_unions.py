@@ -6,6 +6,7 @@ import pytest
 from pydantic import Field, TypeAdapter, create_model
 
 from memorix_data.metadata.schemas import compile_schema, running, schema_faults, stepwise
+from tests.service import CONTENT, content_type, object_type, pack, record
 
 
 def expressions(*, discriminated, defaulted):
@@ -42,6 +43,14 @@ def test_a_recursive_tagged_union_names_the_fault_at_the_bottom_of_a_deep_tree(d
         [issue] = check(tree(innermost))
         assert issue.path == "/data" + "/left" * 40 + place
         assert words in issue.message
+
+
+async def test_an_installed_union_judges_writes(api):
+    schema = expressions(discriminated=True, defaulted=False)
+    await api.ensure(pack(object_type("things", content_type(schema={"": schema}))))
+    assert (await api.write(record("good", tree({"op": "leaf", "value": 1}))))["status"] == "created"
+    error = await api.refused("POST", CONTENT, record("bad", tree({"op": "div"})))
+    assert (error["code"], error["issues"][0]["path"]) == ("CONTENT_INVALID", "/data" + "/left" * 40 + "/op")
 
 
 def test_a_record_is_refused_once_it_has_taken_the_most_work(monkeypatch):

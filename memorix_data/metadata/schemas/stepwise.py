@@ -166,8 +166,7 @@ class Stepwise:
             contained = yield from _contained(rule, value)
             if isinstance(contained, Fault):
                 return contained
-            if node.draft == "draft2020-12":
-                evaluated |= contained
+            evaluated |= contained
         members = (
             self._properties(rule, value, evaluated)
             if isinstance(value, dict)
