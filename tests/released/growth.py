@@ -27,7 +27,11 @@ def breaks(part, released, today):
     ]
     found += [f"{place}: removed" for place in _outermost(before, after)]
     found += [
-        f"{place}: new, and required" for place in _outermost(after, before) if after[place].get("required")
+        f"{place}: new, and required"
+        for place in _outermost(after, before)
+        # An object in a place that took none is a new form, which may need what it likes.
+        if after[place].get("required")
+        and "object" in before.get(place.rpartition(STEP)[0], {}).get("takes", ["object"])
     ]
     return found + list(_moved_arguments(before, after))
 

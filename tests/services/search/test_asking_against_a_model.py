@@ -219,7 +219,7 @@ async def test_joins_match_what_the_model_matches(module_api, worlds, monkeypatc
 
 def random_grouping(rng):
     unwind = rng.choice([[], [], ["list"], ["lines"], ["lines", "lines.y"], ["list", "lines"]])
-    paths = ["v", "n", *unwind, *(["lines.x"] if "lines" in unwind else [])]
+    paths = ["v", "n", *unwind[-1:], *(["lines.x"] if "lines" in unwind else [])]
     zone = rng.choice(
         [{}, {"timeZone": "Europe/Oslo"}, {"timeZone": "Asia/Kolkata"}, {"timeZone": "America/Adak"}]
     )

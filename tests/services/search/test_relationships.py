@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from memorix_data.services.search import Ranked, expansion
