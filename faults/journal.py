@@ -11,7 +11,7 @@ OBJECT_TYPE = "things"
 POLICIES = ("logical", "tracked", "untracked")
 """Each is also the id of the content type that follows it."""
 
-PACK = {
+PACK: dict[str, Any] = {
     "format": "memorix-metadata/1",
     "agentId": "faults",
     "agents": [{"id": "faults", "name": "Fault harness"}],
@@ -39,6 +39,12 @@ Key = tuple[str, str]
 """A policy and a record id."""
 Action = Literal["write", "patch", "delete"]
 ACKNOWLEDGED = ("created", "updated", "deleted")
+
+
+def pack_with_field(name: str) -> dict[str, Any]:
+    """Ensuring it builds an index."""
+    field = {"path": f"data.{name}", "valueType": "string", "contentType": POLICIES[0]}
+    return PACK | {"objectTypes": [PACK["objectTypes"][0] | {"fields": [field]}]}
 
 
 @dataclass(frozen=True, slots=True)

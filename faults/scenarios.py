@@ -1,14 +1,16 @@
 """The deployments, and what is killed in each. Every kill is SIGKILL."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from random import choice
 
-from faults.journal import OBJECT_TYPE, ORG, POLICIES
+from faults.connection import Connection
+from faults.journal import OBJECT_TYPE, ORG, POLICIES, pack_with_field
 from faults.load import PROMISED_SECONDS
 from faults.processes import WORKERS, Node, Service, service, until
 
@@ -60,16 +62,19 @@ def primary(folder: Path, mongod: Path) -> Iterator[Scenario]:
         nodes = _replica_set(started, mongod, folder / "rs", members=3)
         url = f"mongodb://{','.join(node.address for node in nodes)}/?replicaSet=rs"
         until("two secondaries", partial(_is_whole, nodes))
+        running, fields = started.enter_context(service(folder, mongo_url=url)), itertools.count()
 
         @contextmanager
         def kill() -> Iterator[None]:
             victim = until("a primary", lambda: next(filter(Node.is_primary, nodes), None))
             victim.kill()
             yield  # it stays down until the other two serve
+            pack = pack_with_field(f"added{next(fields)}")
+            until("an index to be built on two nodes", partial(_ensures, running, pack), 60)
             victim.start()
             until("the killed node to rejoin", partial(_is_whole, nodes))
 
-        yield Scenario(started.enter_context(service(folder, mongo_url=url)), url, [kill])
+        yield Scenario(running, url, [kill])
 
 
 @contextmanager
@@ -96,6 +101,11 @@ SCENARIOS = {scenario.__name__: scenario for scenario in (worker, embedded, froz
 
 def _embedded_url(data_dir: Path) -> str:
     return (data_dir / "mongodb" / "url").read_text()
+
+
+def _ensures(running: Service, pack: object) -> bool:
+    with closing(Connection(running.port)) as connection:
+        return connection.send("POST", "/api/metadata/ensure", pack)[0] == 200
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Protocol
 import structlog
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.storage import clock
 from memorix_data.storage.driver import Client
 from memorix_data.storage.leases import Lease
 
@@ -65,6 +66,7 @@ async def _compete(client: Client, duty: Duty) -> None:
         while True:
             try:
                 await duty.prepare()
+                await clock.now(client)  # a worker that cannot write leaves the duty to the others
                 if await lease.hold(LEASE_SECONDS):
                     await _serve(duty, lease)
             except* Exception as errors:

@@ -17,6 +17,7 @@ from memorix_data.services.catalogs import compiled, outlast_leases
 from memorix_data.storage import orgs
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
+from memorix_data.storage.open_files import room_for
 from memorix_data.storage.packs import load_metadata
 from memorix_data.storage.writing import org_locks
 from memorix_data.storage.writing.org_locks import OrgLock, OrgLocked
@@ -51,6 +52,7 @@ class Orgs:
         tenant = self._tenant(org)
         if confirm != org:
             raise MemorixError.at(Code.BAD_REQUEST, "/confirm", f"to remove the org, repeat its name: {org}")
+        await org_locks.check_able(tenant)
         revoked = await self._access.revoke_org(scope, org)
         while True:
             try:
@@ -80,7 +82,13 @@ class Orgs:
     async def restore(self, scope: Scope, org: str, export: AsyncIterator[bytes]) -> replies.Imported:
         """Load an export into an empty org, which shows nothing and takes no write until it is verified."""
         scope.require(Grant.ADMIN)
-        lock = await org_locks.take(self._tenant(org), "importing", only_empty=True)
+        tenant = self._tenant(org)
+        await org_locks.check_able(tenant)
+        # These come before the export has said what else it needs.
+        async with room_for(
+            self._client, [(each, []) for each in (tenant.fences, tenant.packs, tenant.routes)]
+        ):
+            lock = await org_locks.take(tenant, "importing", only_empty=True)
         reader, loader = ExportReader(STORAGE_FORMAT), _Loader(lock)
         try:
             await lock.clear()  # of what a dead worker may have left

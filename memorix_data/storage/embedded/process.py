@@ -1,6 +1,7 @@
 """Starting and ending the mongod process."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ import psutil
 
 from memorix_data.errors import StartupError
 from memorix_data.storage.embedded.folder import LOOPBACK, Folder
+from memorix_data.storage.open_files import RAISE_THE_LIMIT
 
 REPLICA_SET = "memorix"
 _STOP_SECONDS = 60
@@ -33,10 +35,18 @@ def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
         "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",  # there is no other node to wait for
         *([] if sys.platform == "win32" else ["--nounixsocket"]),
     ]
+    # MongoDB 8's allocator crashes on Linux 6.19 to 7.0.13 if it has the kernel's restartable sequences, and
+    # some releases then refuse every later kernel too. This leaves them with glibc. The last setting wins.
+    tunables = f"{os.environ.get('GLIBC_TUNABLES', '')}:glibc.pthread.rseq=1".lstrip(":")
     with folder.log.open("ab") as log:
         # In a session of its own, so that Ctrl+C cannot stop it before the queued writes are in.
         return subprocess.Popen(
-            [mongod, *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            [mongod, *options],
+            env=os.environ | {"GLIBC_TUNABLES": tunables},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
 
 
@@ -72,14 +82,31 @@ def stop_orphan(folder: Folder) -> None:
 def failure(process: subprocess.Popen[bytes], folder: Folder) -> StartupError:
     """Why mongod has exited, from the last error in its log."""
     reason = f"exit code {process.returncode}"
-    for line in folder.log.read_bytes().splitlines():
+    last_run = folder.log.read_bytes().rpartition(b'"MongoDB starting"')[2]
+    if b"Too many open files" in last_run:
+        return out_of_files(folder)
+    for line in last_run.splitlines():
         with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
-            if entry["msg"] == "MongoDB starting":
-                reason = f"exit code {process.returncode}"
-            elif entry["s"] in "EF":
+            if entry["s"] in "EF":
                 reason = " ".join(entry["msg"].split())
     return StartupError(f"The embedded MongoDB stopped as it started ({reason}): see {folder.log}.")
+
+
+def out_of_files(folder: Folder) -> StartupError:
+    return StartupError(
+        f"The data in {folder.path.parent} needs more open files than the limit of {file_limit():,}: "
+        f"{RAISE_THE_LIMIT}."
+    )
+
+
+def file_limit() -> int:
+    """The open files that a process started from this one may have. 0 is no limit."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return max(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 0)
 
 
 def raise_file_limit() -> None:

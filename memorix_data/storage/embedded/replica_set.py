@@ -7,9 +7,12 @@ from pymongo.database import Database
 from pymongo.errors import ConnectionFailure, OperationFailure
 
 from memorix_data.storage.embedded.folder import LOOPBACK, USER, Server
-from memorix_data.storage.embedded.process import REPLICA_SET
+from memorix_data.storage.embedded.process import REPLICA_SET, file_limit
+from memorix_data.storage.open_files import LIMIT_TAG, tables
 
 _ALREADY_INITIALIZED = 23
+_OTHER_FILES = 40
+"""The least that mongod opens beside its tables: its journal, its logs and a few connections."""
 
 
 def try_set_up(server: Server, key: str) -> bool:
@@ -39,9 +42,18 @@ def try_set_up(server: Server, key: str) -> bool:
     return True
 
 
+def has_enough_files(server: Server) -> bool:
+    """mongod opens a table on first use, so one that has started may still run out as it serves."""
+    client: MongoClient[dict[str, Any]] = MongoClient(server.url)
+    with client:
+        return not 0 < file_limit() < tables(client.admin.command("serverStatus")) + _OTHER_FILES
+
+
 def _configure(client: MongoClient[dict[str, Any]], address: str) -> None:
-    wanted = {"_id": REPLICA_SET, "members": [{"_id": 0, "host": address}]}
-    if client.admin.command("hello").get("me") == address:
+    tags = {LIMIT_TAG: str(file_limit())}
+    wanted = {"_id": REPLICA_SET, "members": [{"_id": 0, "host": address, "tags": tags}]}
+    hello = client.admin.command("hello")
+    if (hello.get("me"), hello.get("tags")) == (address, tags):
         return
     try:
         client.admin.command("replSetInitiate", wanted)

@@ -14,7 +14,7 @@ from memorix_data.storage.deployment import check_version
 from memorix_data.storage.embedded import process
 from memorix_data.storage.embedded.folder import Folder, Server, locked_folder
 from memorix_data.storage.embedded.install import find_mongod, version_of
-from memorix_data.storage.embedded.replica_set import try_set_up
+from memorix_data.storage.embedded.replica_set import has_enough_files, try_set_up
 
 _START_SECONDS = 600  # recovery after a crash replays the journal and opens every collection
 _LONGEST_PAUSE = 10.0
@@ -36,6 +36,8 @@ def embedded_mongodb(data_dir: Path, mongod: Path | None = None) -> Iterator[str
         try:
             supervisor.wait_until_ready(key)
             folder.record(server)
+            if not has_enough_files(server):
+                raise process.out_of_files(folder)
             supervisor.start()
             yield server.url
         finally:

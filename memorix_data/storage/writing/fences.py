@@ -16,10 +16,9 @@ from pymongo import ReturnDocument, UpdateOne
 from pymongo.errors import PyMongoError
 
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format import times
 from memorix_data.format.times import MILLISECOND, Instant
 from memorix_data.format.values import JsonObject
-from memorix_data.storage import driver
+from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
 from memorix_data.storage.writing.transactions import (
@@ -45,7 +44,7 @@ class Fence:
 
 async def enter(tenant: Tenant, session: Session) -> Fence:
     """Take a fence for this transaction. A retry draws again, so it does not wait for the same worker."""
-    now = times.now()
+    now = await clock.now(tenant.client, session)
     fence = await tenant.fences.find_one_and_update(
         {"_id": random.randrange(FENCES)},
         {"$inc": {"flushes": 1}, "$max": {"written": now}},
@@ -103,7 +102,7 @@ async def between_flushes(tenant: Tenant, work: Callable[[Session], Awaitable[T]
         return await work(session)
 
     # Busy workers are rarely all between flushes at once, so ask them to wait.
-    await _update_all(tenant, {"$set": {"yieldUntil": times.now() + _YIELD_MICROSECONDS}})
+    await _update_all(tenant, {"$set": {"yieldUntil": await clock.now(tenant.client) + _YIELD_MICROSECONDS}})
     try:
         return await transact_patiently(tenant.client, fenced)
     except (CatalogMovedError, MemorixError) as error:
@@ -114,8 +113,9 @@ async def between_flushes(tenant: Tenant, work: Callable[[Session], Awaitable[T]
 
 async def pin(tenant: Tenant, at: Instant | None) -> Instant:
     """Close the past up to `at`, by default now: every write dated by then has committed, or never will."""
+    now = await clock.now(tenant.client)  # a given `at` was judged by that clock too
     if at is None:
-        at = max([times.now(), *(fence["written"] for fence in await driver.find(tenant.fences, {}))])
+        at = max([now, *(fence["written"] for fence in await driver.find(tenant.fences, {}))])
     await _update_all(tenant, {"$max": {"written": (at // MILLISECOND + 1) * MILLISECOND}})
     return at
 

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format import times
 from memorix_data.format.address import CATEGORIES
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
-from memorix_data.storage import driver
+from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Session
-from memorix_data.storage.layout import OPERATIONAL, Tenant, database_name, database_names
+from memorix_data.storage.layout import OPERATIONAL, Tenant, database_name
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.transactions import transact_patiently
 
@@ -35,7 +34,8 @@ class OrgLock:
 
     async def renew(self, session: Session) -> None:
         """Lets the transaction commit only while this is still the org's lock."""
-        await self._change({"$set": {"hold.until": times.now() + LEASE_MICROSECONDS}}, session)
+        until = await clock.now(self.tenant.client, session) + LEASE_MICROSECONDS
+        await self._change({"$set": {"hold.until": until}}, session)
 
     async def release(self, written: Instant) -> None:
         """Put the org in service, with whatever it now holds. No write will be dated before `written`."""
@@ -61,17 +61,26 @@ class OrgLock:
                         await database.drop_collection(name)
 
     async def remove(self) -> None:
-        """Drop the org. Its fences go last, so a removal that is cut short still shows as one."""
+        """Drop the org. Its fences go last, so a removal that is cut short still shows as one.
+
+        A database goes with its last collection. Dropping it outright would take a further role.
+        """
         await self.clear()
         await transact_patiently(self.tenant.client, self.renew)
-        for name in database_names(self.tenant.org):
-            async with driver.patiently():
-                await self.tenant.client.drop_database(name)
+        async with driver.patiently():
+            await self.tenant.fences.drop()
 
     async def _change(self, update: JsonObject, session: Session) -> None:
         result = await self.tenant.fences.update_one({"_id": 0, "hold.id": self.id}, update, session=session)
         if not result.matched_count:
             raise MemorixError(Code.BUSY, "Another request has taken this org over.")
+
+
+async def check_able(tenant: Tenant) -> None:
+    """Refuse, before anything has changed, if this worker could not clear the org once it had locked it."""
+    await clock.now(tenant.client)
+    async with driver.patiently():
+        await tenant.collection(OPERATIONAL, "absent").drop()
 
 
 async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> OrgLock:
@@ -84,10 +93,10 @@ async def take(tenant: Tenant, purpose: Purpose, *, only_empty: bool) -> OrgLock
             return False
         if only_empty and found[0]["catalog"]:
             raise MemorixError(Code.ORG_NOT_EMPTY, f"The org {tenant.org!r} is not empty.")
-        other = found[0].get("hold")
-        if other and other["until"] > times.now() and (only_empty or other["purpose"] == "removing"):
+        other, now = found[0].get("hold"), await clock.now(tenant.client, session)
+        if other and other["until"] > now and (only_empty or other["purpose"] == "removing"):
             raise OrgLocked(other["purpose"])
-        taken = {"id": lock.id, "purpose": purpose, "until": times.now() + LEASE_MICROSECONDS}
+        taken = {"id": lock.id, "purpose": purpose, "until": now + LEASE_MICROSECONDS}
         await tenant.fences.update_one({"_id": 0}, {"$set": {"hold": taken}}, session=session)
         await tenant.fences.update_many({}, {"$set": {"catalog": ""}}, session=session)
         return True

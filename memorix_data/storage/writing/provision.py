@@ -11,9 +11,10 @@ from pymongo.errors import OperationFailure
 
 from memorix_data.format.paths import Path
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.storage import driver
+from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.open_files import room_for
 from memorix_data.storage.writing import fences
 
 _BUILD_SECONDS = 3600
@@ -80,17 +81,24 @@ async def provision(
         async with turns:
             await _create(collection, indexes, shard)
 
-    await fences.erect(tenant)
-    with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
-        await asyncio.gather(
-            *(create(collection, [], False) for collection in fixed),
-            *(create(collection, indexes, sharded) for collection, indexes in growing),
-        )
+    await clock.now(tenant.client)  # a worker that could not go on to use them creates none
+    async with room_for(tenant.client, [*((each, []) for each in (tenant.fences, *fixed)), *growing]):
+        await fences.erect(tenant)
+        with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+            # All end before a failure is raised, so none is created after the caller has cleared up.
+            for failure in await asyncio.gather(
+                *(create(collection, [], False) for collection in fixed),
+                *(create(collection, indexes, sharded) for collection, indexes in growing),
+                return_exceptions=True,
+            ):
+                if failure:
+                    raise failure
 
 
 async def _create(collection: Collection, indexes: list[IndexModel], shard: bool) -> None:
     if indexes:
-        await collection.create_indexes(indexes)
+        # By default a build waits for every voting member, even one that is down.
+        await collection.create_indexes(indexes, commitQuorum="majority")
     else:
         try:
             await collection.database.command("create", collection.name)
