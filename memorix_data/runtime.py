@@ -21,9 +21,10 @@ from memorix_data.services.reader import Reader
 from memorix_data.services.retention import Retention
 from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
+from memorix_data.services.wakeups import Wakeups
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
-from memorix_data.storage import driver
+from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Client
 from memorix_data.storage.secrets import cursor_secret
 
@@ -51,7 +52,8 @@ class Runtime:
         self.listings = Listings(executor)
         self.paths = Paths(executor)
         self.objects = Objects(catalogs, writer, self.reader, executor)
-        self.feeds = Feeds(client, catalogs, cursors)
+        self.wakeups = Wakeups(client)
+        self.feeds = Feeds(client, catalogs, cursors, self.wakeups)
         self.retention = Retention(client, catalogs, writer)
         self.orgs = Orgs(client, self.access)
         self.duties = [Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources]
@@ -69,10 +71,12 @@ class Runtime:
                 async with background.running(client, runtime.duties):
                     yield runtime
             finally:
+                await runtime.wakeups.close()
                 await runtime.writer.drain()
         finally:
             await driver.close(client)
 
     async def check_ready(self) -> None:
-        """Raises STORAGE_UNAVAILABLE unless MongoDB takes writes."""
+        """Raises STORAGE_UNAVAILABLE unless MongoDB takes writes, and this worker can date them."""
         await driver.check_writable(self.client)
+        await clock.now(self.client)

@@ -14,6 +14,7 @@ from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import Paged
+from memorix_data.services.wakeups import Wakeups
 from memorix_data.storage import changes, records
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant, row_key
@@ -35,10 +36,11 @@ class PendingRequest(Paged):
 
 
 class Feeds:
-    def __init__(self, client: Client, catalogs: Catalogs, cursors: Cursors) -> None:
+    def __init__(self, client: Client, catalogs: Catalogs, cursors: Cursors, wakeups: Wakeups) -> None:
         self._client = client
         self._catalogs = catalogs
         self._cursors = cursors
+        self._wakeups = wakeups
 
     async def changes(self, scope: Scope, request: ChangesRequest) -> replies.Page[replies.Change]:
         scope.require(Grant.READ)
@@ -46,9 +48,11 @@ class Feeds:
         if request.object_type is not None:
             visible.object_type(request.object_type)
         token = self._cursors.open(request.cursor, "changes", scope.org) if request.cursor else None
-        items: list[replies.Change] = []
-        async with changes.feed(Tenant(self._client, scope.org), token) as feed:
-            async for event in feed.events(request.wait, satisfied=lambda: bool(items)):
+
+        async def look() -> list[replies.Change]:
+            nonlocal visible
+            items: list[replies.Change] = []
+            async for event in feed.events():
                 if not visible.sees_row(event.address(visible.catalog)):
                     # Its type may have been declared while this request waited.
                     visible = await self._catalogs.visible(scope)
@@ -61,6 +65,10 @@ class Feeds:
                     )
                     if len(items) == request.limit:
                         break
+            return items
+
+        async with changes.feed(Tenant(self._client, scope.org), token) as feed:
+            items = await self._wakeups.until(scope.org, request.wait, look)
             return {"items": items, "nextCursor": self._cursors.seal(feed.token, "changes", scope.org)}
 
     async def pending(self, scope: Scope, request: PendingRequest) -> replies.Page[replies.PendingSubject]:

@@ -1,9 +1,8 @@
 """An org's changes in commit order, read from MongoDB's change stream as keys alone."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +17,8 @@ from memorix_data.storage.layout import NUL, Tenant, database_name, split_row_ke
 
 _HISTORY_LOST = {280, 286}
 _AWAIT_MILLISECONDS = 20
-_POLL_SECONDS = 0.05
+_IDLE_MILLISECONDS = 1000
+"""Waiting in MongoDB holds one of the driver's threads, so only the few feeds that span orgs do."""
 _CATCH_UP_SECONDS = 5
 
 
@@ -61,27 +61,17 @@ class Feed:
         """Resumes after the last event given."""
         return str((self.stream.resume_token or {})["_data"])
 
-    async def events(self, wait: float, satisfied: Callable[[], bool]) -> AsyncIterator[Event]:
-        """Events until the feed has caught up, and then for up to `wait` seconds unless `satisfied`."""
-        started = time.monotonic()
-        while time.monotonic() < started + wait + _CATCH_UP_SECONDS:
+    async def events(self) -> AsyncIterator[Event]:
+        """Events until the feed has caught up, or for a few seconds if it does not."""
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while time.monotonic() < deadline:
             async with self.turn(), driver.patiently():
                 change = await self.stream.try_next()
-            if change is not None:
-                deleted = change["operationType"] == "delete" or change["action"] == "delete"
-                namespace = change["ns"]
-                yield Event(
-                    "delete" if deleted else "write",
-                    namespace["db"],
-                    namespace["coll"],
-                    change["documentKey"]["_id"],
-                )
-            elif satisfied() or time.monotonic() >= started + wait:
+            if change is None:
                 return
-            else:
-                await asyncio.sleep(
-                    _POLL_SECONDS
-                )  # waiting here, not in MongoDB, leaves the driver's threads free
+            deleted = change["operationType"] == "delete" or change["action"] == "delete"
+            namespace, key = change["ns"], change["documentKey"]["_id"]
+            yield Event("delete" if deleted else "write", namespace["db"], namespace["coll"], key)
 
 
 @asynccontextmanager
@@ -91,11 +81,12 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
     Writes are read from `revisions`, since a flush stores only the last of a row's revisions in the row. The
     filter is the same for every caller, because a stream cannot be resumed under another.
     """
-    databases = [database_name(tenant.org, category) for category in CATEGORIES]
+    # Atlas's free clusters allow no `$in` on a database's name.
+    databases = [{"ns.db": database_name(tenant.org, category)} for category in CATEGORIES]
     written = {"operationType": "insert", "ns.coll": "revisions"}
     erased = {"operationType": "delete", "ns.coll": {"$regex": "-"}}
     pipeline: list[driver.Filter] = [
-        {"$match": {"ns.db": {"$in": databases}, "$or": [written, erased]}},
+        {"$match": {"$and": [{"$or": databases}, {"$or": [written, erased]}]}},
         {"$project": {"operationType": 1, "ns": 1, "documentKey": 1, "action": "$fullDocument.action"}},
     ]
     resume = {"resume_after": {"_data": token}} if token else {}
@@ -112,8 +103,7 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
         await stream.close()
 
 
-@asynccontextmanager
-async def everywhere(client: Client) -> AsyncIterator[Feed]:
+def everywhere(client: Client) -> AbstractAsyncContextManager[Feed]:
     """From now, every org's new revisions. An event with no revision says that an org's packs changed."""
     written = {"operationType": "insert", "ns.coll": "revisions"}
     ensured = {
@@ -121,12 +111,23 @@ async def everywhere(client: Client) -> AsyncIterator[Feed]:
         "documentKey._id": 0,
         "updateDescription.updatedFields.catalog": {"$exists": True},
     }
+    return _of_every_org(client, written, ensured)
+
+
+def commits(client: Client) -> AbstractAsyncContextManager[Feed]:
+    """From now, an event for each transaction that changes any org's records or packs, however many."""
+    return _of_every_org(client, {"operationType": "update", "ns.coll": "fences"})
+
+
+@asynccontextmanager
+async def _of_every_org(client: Client, *kinds: driver.Filter) -> AsyncIterator[Feed]:
+    """It is open once entered, and counts as caught up after a second with no event."""
     pipeline: list[driver.Filter] = [
-        {"$match": {"ns.db": {"$regex": "-memorix-"}, "$or": [written, ensured]}},
+        {"$match": {"ns.db": {"$regex": "-memorix-"}, "$or": list(kinds)}},
         {"$project": {"operationType": 1, "ns": 1, "documentKey": 1, "action": {"$literal": "write"}}},
     ]
-    stream = driver.watch(client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000)
-    try:
+    stream = driver.watch(client, pipeline, max_await_time_ms=_IDLE_MILLISECONDS, batch_size=1000)
+    async with AsyncExitStack() as opened:
+        async with driver.patiently():
+            await opened.enter_async_context(stream)
         yield Feed(stream)
-    finally:
-        await stream.close()

@@ -10,6 +10,7 @@ import pytest
 from memorix_data.errors import Code, MemorixError
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
+from memorix_data.services import wakeups
 from memorix_data.services.feeds import ChangesRequest
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import find_mongod
@@ -60,6 +61,43 @@ async def test_a_waiting_reader_is_woken_by_a_change(api):
     cursor = (await api.get(CHANGES))["nextCursor"]
     page, _ = await asyncio.gather(api.get(CHANGES, cursor=cursor, wait=30), api.write(LINE))
     assert [each["objectType"] for each in page["items"]] == ["alerts"]
+
+
+async def test_waiting_requests_look_again_only_when_their_own_org_commits(
+    api, runtime, new_org, monkeypatch
+):
+    monkeypatch.setattr(wakeups, "_FIRST_PAUSE_SECONDS", 3600)
+    await api.ensure(PACK)
+    other, looks = new_org(), {}
+
+    def waiter(org):
+        async def look():
+            looks[org] = looks.get(org, 0) + 1
+            return await api.read(LINE)
+
+        return asyncio.create_task(waits.until(org, 3600, look))
+
+    waits = wakeups.Wakeups(runtime.client)
+    own, idle = waiter(api.org), waiter(other)
+    async with asyncio.timeout(30):
+        while looks.get(api.org, 0) < 2:  # once at the start, and once when the stream has opened
+            await asyncio.sleep(0.01)
+        await api.write(RAW)
+        await api.write(LINE)
+        assert (await own)["recordId"] == LINE["recordId"]
+    assert looks[other] <= 2 and not idle.done()
+    idle.cancel()
+    await waits.close()
+
+
+async def test_a_lost_wake_up_only_delays_a_change(api, monkeypatch):
+    monkeypatch.setattr(wakeups.Wakeups, "_wake", lambda *_: None)
+    await api.ensure(PACK)
+    cursor = (await api.get(CHANGES))["nextCursor"]
+    waiting = asyncio.create_task(api.get(CHANGES, cursor=cursor, wait=30))
+    await asyncio.sleep(0.2)
+    await api.write(LINE)
+    assert [each["objectType"] for each in (await waiting)["items"]] == ["alerts"]
 
 
 @pytest.fixture

@@ -30,7 +30,6 @@ from memorix_data.storage.layout import Tenant, row_key
 from memorix_data.storage.orgs import org_of, org_sizes
 from memorix_data.storage.vectors import Shelf
 
-_WAIT_SECONDS = 10
 _PAUSE_SECONDS = 1
 _BATCH = 32
 _OVERTAKEN = (Code.RECORD_NOT_FOUND, Code.REVISION_CONFLICT)
@@ -45,6 +44,11 @@ class _Term:
     backlog: Backlog
     unchecked: set[str] = field(default_factory=set)
     """The orgs whose every record has to be compared with its vector."""
+    doubted: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def doubt(self, *orgs: str) -> None:
+        self.unchecked.update(orgs)
+        self.doubted.set()
 
 
 @dataclass(slots=True)
@@ -78,11 +82,9 @@ class Embedder:
     async def _follow(self, term: _Term) -> None:
         async with changes.everywhere(self.client) as feed:
             # The feed opens before the orgs are checked, so no write falls between the two.
-            async for event in feed.events(0, lambda: True):
-                await self._note(term, event)
-            term.unchecked.update(await org_sizes(self.client))
+            term.doubt(*await org_sizes(self.client))
             while True:
-                async for event in feed.events(_WAIT_SECONDS, lambda: False):
+                async for event in feed.events():
                     await self._note(term, event)
 
     async def _note(self, term: _Term, event: changes.Event) -> None:
@@ -90,7 +92,7 @@ class Embedder:
             return
         if event.revision is None:
             self.catalogs.expire(org)
-            term.unchecked.add(org)
+            term.doubt(org)
             return
         with isolated(self, org):
             catalog = await self.catalogs.current(org)
@@ -99,16 +101,16 @@ class Embedder:
                 if recipe.vector_set[:2] != address[:2]:
                     continue
                 if term.backlog.is_full:
-                    term.unchecked.add(org)
+                    term.doubt(org)
                 else:
                     term.backlog.add(Job(org, recipe), [address])
 
     async def _catch_up(self, term: _Term) -> None:
-        while True:
+        while await term.doubted.wait():
+            term.doubted.clear()
             while term.unchecked:
                 with isolated(self, org := term.unchecked.pop()):
                     await self._check(term.backlog, org)
-            await asyncio.sleep(_PAUSE_SECONDS / 10)
 
     async def _check(self, backlog: Backlog, org: str) -> None:
         catalog = await self.catalogs.current(org)
