@@ -28,12 +28,28 @@ def find_mongod(mongod: Path | None) -> Path:
     return Path(found).absolute()
 
 
+def environment() -> dict[str, str]:
+    """MongoDB 8's allocator crashes on Linux 6.19 to 7.0.13 if it has the kernel's restartable sequences.
+
+    Some releases then refuse every later kernel too, so glibc is told to keep them. The last setting wins.
+    """
+    tunables = f"{os.environ.get('GLIBC_TUNABLES', '')}:glibc.pthread.rseq=1"
+    return os.environ | {"GLIBC_TUNABLES": tunables.lstrip(":")}
+
+
 def version_of(mongod: Path) -> str:
     try:
-        answer = subprocess.run([mongod, "--version"], capture_output=True, timeout=60).stdout
+        answer = subprocess.run(
+            [mongod, "--version"], env=environment(), capture_output=True, timeout=60
+        ).stdout
     except (OSError, subprocess.TimeoutExpired):
         answer = b""
     found = re.match(rb"db version v(\d+\.\d+\.\d+)", answer)
+    if b"SERVER-121912" in answer:  # glibc is too old to keep them
+        raise StartupError(
+            f"{mongod} refuses this Linux kernel, as MongoDB 8 may from 6.19 (SERVER-121912): run its latest "
+            f"release on Linux 7.0.14 or later, or {_OTHER_WAYS}."
+        )
     if found is None:
         raise StartupError(f"{mongod} is not a mongod that runs on this machine: {_OTHER_WAYS}.")
     return found[1].decode()

@@ -1,7 +1,6 @@
 """Starting and ending the mongod process."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,6 +10,7 @@ import psutil
 
 from memorix_data.errors import StartupError
 from memorix_data.storage.embedded.folder import LOOPBACK, Folder
+from memorix_data.storage.embedded.install import environment
 from memorix_data.storage.open_files import RAISE_THE_LIMIT
 
 REPLICA_SET = "memorix"
@@ -35,14 +35,11 @@ def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
         "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",  # there is no other node to wait for
         *([] if sys.platform == "win32" else ["--nounixsocket"]),
     ]
-    # MongoDB 8's allocator crashes on Linux 6.19 to 7.0.13 if it has the kernel's restartable sequences, and
-    # some releases then refuse every later kernel too. This leaves them with glibc. The last setting wins.
-    tunables = f"{os.environ.get('GLIBC_TUNABLES', '')}:glibc.pthread.rseq=1".lstrip(":")
     with folder.log.open("ab") as log:
         # In a session of its own, so that Ctrl+C cannot stop it before the queued writes are in.
         return subprocess.Popen(
             [mongod, *options],
-            env=os.environ | {"GLIBC_TUNABLES": tunables},
+            env=environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
