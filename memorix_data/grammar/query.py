@@ -46,7 +46,6 @@ class Ceilings:
 
     rows: int = MOST_ROWS
     depth: int = MOST_DEPTH
-    needs_vector: bool = False
 
 
 SERVER_CEILINGS = Ceilings()
@@ -95,9 +94,7 @@ class Query:
 
 
 def parse_query(document: Json, ceilings: Ceilings = SERVER_CEILINGS) -> Query:
-    if _an_object(document).get("vector") is None and ceilings.needs_vector:
-        raise invalid("/vector", 'this key is required, like {"text": "what to look for", "k": 5}')
-    shape = parse(QueryDocument, document, Code.QUERY_INVALID)
+    shape = parse(QueryDocument, _an_object(document), Code.QUERY_INVALID)
     for key in ("vector", "expand", "with", "groupBy", "measures"):
         if document.get(key):
             check_filter(document[key], pointer(key))

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from memorix_api.mcp.tools import Effect, Result, fitted, tool
 from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
+from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import Ceilings
 from memorix_data.grammar.shapes import MOST_ROWS, QueryDocument, Vector
 from memorix_data.rules.requests import WriteRequest
@@ -17,7 +18,7 @@ from memorix_data.services.feeds import PendingRequest
 from memorix_data.services.reader import SubjectRequest
 
 FIND_CEILINGS = Ceilings(rows=MOST_ROWS, depth=2)
-SEARCH_CEILINGS = Ceilings(rows=100, depth=2, needs_vector=True)
+SEARCH_CEILINGS = Ceilings(rows=100, depth=2)
 
 
 class _CatalogRequest(Shape):
@@ -75,6 +76,8 @@ async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Resul
     `where`, `select` and `expand` are as in findRecords, and `where` applies before the best `k` are taken.
     Returns {records, related, truncated}, with at most 100 records.
     """
+    if arguments.get("vector") is None:
+        raise invalid("/vector", 'this key is required, like {"text": "what to look for", "k": 5}')
     return await _query(runtime, scope, arguments, SEARCH_CEILINGS)
 
 

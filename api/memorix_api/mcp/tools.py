@@ -17,7 +17,7 @@ from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.rules.objects import in_memory
 from memorix_data.runtime import Runtime
-from memorix_data.scope import Scope
+from memorix_data.scope import Grant, Scope
 
 LIST_BYTES = MIB
 LARGEST_RESULT = 5 * MIB
@@ -89,6 +89,9 @@ class Tool:
 
     async def answer(self, call: Call, arguments: JsonObject) -> Result:
         scope = call.scope
+        scope.require(
+            Grant.READ if self.effect is Effect.READS else Grant.WRITE
+        )  # before any argument's fault
         if self.memory is not Memory.IN_REF:
             arguments = dict(arguments)
             memory = arguments.pop("memoryUrn", None)
