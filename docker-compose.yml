@@ -5,6 +5,9 @@ services:
     image: mongo:8.0
     # The log of slow operations would quote records.
     command: [--replSet, rs0, --bind_ip_all, --quiet, --slowOpSampleRate, "0"]
+    environment:
+      # Without it, MongoDB 8 crashes or refuses to start on Linux 6.19 to 7.0.13.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
     restart: unless-stopped
     stop_grace_period: 1m
     networks: [storage]

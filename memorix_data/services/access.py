@@ -15,7 +15,7 @@ from memorix_data.format import times
 from memorix_data.format.shapes import Shape
 from memorix_data.scope import ANONYMOUS, DEFAULT_ORG, EVERY_GRANT, LONGEST_CALLER, Grant, Scope, checked_org
 from memorix_data.services import replies
-from memorix_data.storage import keys
+from memorix_data.storage import clock, keys
 from memorix_data.storage.driver import Client
 
 KEY_SECONDS = 1.0
@@ -104,7 +104,7 @@ class Access:
             "caller": request.caller,
             "scopes": list(dict.fromkeys(request.scopes)),
             "agentIds": request.agent_ids,
-            "createdAt": times.timestamp(times.now()),
+            "createdAt": times.timestamp(await clock.now(self._client)),
         }
         await keys.save_key(self._client, _digest(secret), dict(key))
         return {**key, "key": secret}

@@ -28,6 +28,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
 from memorix_data.storage.codec import decode_all
 from memorix_data.storage.read_limits import ReadLimits
+from memorix_data.storage.refusals import refusal_of
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
 Database: TypeAlias = AsyncIOMotorDatabase[Any]
@@ -123,7 +124,7 @@ async def check_writable(client: Client) -> None:
                     {"_id": "cursors"}, {"$inc": {"probes": 1}}
                 )
             except PyMongoError as error:
-                raise unavailable() from error
+                raise refusal_of(error) or unavailable() from error
 
 
 async def server_aggregate(client: Client, pipeline: Sequence[Filter]) -> list[JsonObject]:
@@ -164,6 +165,8 @@ def translated() -> Iterator[None]:
             raise unavailable() from error
         if isinstance(error, OperationFailure) and error.code in _OUT_OF_MEMORY:
             raise too_expensive("memory limit") from error
+        if refusal := refusal_of(error):
+            raise refusal from error
         raise
 
 

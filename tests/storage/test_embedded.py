@@ -13,6 +13,7 @@ import pytest
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
+from faults.processes import until
 from memorix_data.errors import StartupError
 from memorix_data.settings import Settings
 from memorix_data.storage.deployment import check_deployment
@@ -84,7 +85,7 @@ class TestWhileItRuns:
         killed = server_process(data_dir)
         killed.kill()
         with MongoClient(url, serverSelectionTimeoutMS=120_000) as client:
-            assert client.kept.things.find_one() == {"_id": 1}
+            assert until("mongod to recover", client.kept.things.find_one) == {"_id": 1}
         assert server_process(data_dir) != killed
 
 
@@ -136,11 +137,19 @@ def test_a_mongod_that_stops_as_it_starts_is_reported_with_its_log(tmp_path):
     ("text", "expected"),
     [
         ("exit 132", "is not a mongod that runs on this machine"),
+        ("echo See SERVER-121912; exit 1", "refuses this Linux kernel"),
         ("echo db version v6.0.9", "6.0.9 is too old"),
     ],
 )
 def test_an_unusable_mongod_is_refused(tmp_path, text, expected):
     assert expected in refusal(tmp_path, script(tmp_path / "mongod", text))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets a tunable of glibc")
+def test_it_runs_without_per_cpu_caches_whatever_the_environment_says(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0")
+    with embedded_mongodb(tmp_path, MONGOD) as url, MongoClient(url) as client:
+        assert not client.admin.command("serverStatus")["tcmalloc"].get("usingPerCPUCaches")
 
 
 def test_a_missing_mongod_is_named(tmp_path):

@@ -14,6 +14,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Client, Session
+from memorix_data.storage.refusals import DeploymentRefusal, refusal_of
 
 T = TypeVar("T")
 
@@ -83,7 +84,7 @@ def _is_transient(error: Exception) -> bool:
 def _refusal(error: Exception) -> Exception:
     if isinstance(error, DocumentTooLarge) or getattr(error, "code", None) in _TOO_LARGE:
         return Limit.STORED_RECORD.exceeded()
-    return DatabaseRefusal(type(error).__name__, getattr(error, "code", None))
+    return refusal_of(error) or DatabaseRefusal(type(error).__name__, getattr(error, "code", None))
 
 
 class DatabaseRefusal(Exception):
@@ -108,6 +109,6 @@ async def abort_abandoned(client: Client) -> None:
         {"$match": abandoned},
         {"$project": {"id": "$lsid.id"}},
     ]
-    with suppress(OperationFailure), driver.translated():
+    with suppress(OperationFailure, DeploymentRefusal), driver.translated():
         if sessions := await driver.server_aggregate(client, pipeline):
             await client.admin.command("killSessions", [{"id": each["id"]} for each in sessions])
