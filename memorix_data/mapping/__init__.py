@@ -2,6 +2,14 @@
 
 from memorix_data.mapping.budget import Budget
 from memorix_data.mapping.compiled import CompiledMapping, Simulation, compile_mapping
+from memorix_data.mapping.conversions import is_whole_decimal
 from memorix_data.mapping.validation import validate_mapping
 
-__all__ = ["Budget", "CompiledMapping", "Simulation", "compile_mapping", "validate_mapping"]
+__all__ = [
+    "Budget",
+    "CompiledMapping",
+    "Simulation",
+    "compile_mapping",
+    "is_whole_decimal",
+    "validate_mapping",
+]

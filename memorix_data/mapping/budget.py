@@ -4,6 +4,7 @@ import json
 
 import orjson
 
+from memorix_data.errors import Issue
 from memorix_data.format.limits import MIB
 from memorix_data.format.values import Json
 
@@ -19,11 +20,24 @@ class EvaluationError(Exception):
 
 
 class Budget:
-    """The allowance of one run. Expressions pay before they build, so a refused run stays small."""
+    """One run's allowance, and its notes. Expressions pay before they build, so a refused run stays small."""
 
-    __slots__ = ("_characters", "_steps")
+    __slots__ = (
+        "_characters",
+        "_steps",
+        "caution",
+        "spelt_a_whole_decimal",
+        "warnings",
+        "whole_decimals_as_integers",
+    )
 
-    def __init__(self) -> None:
+    def __init__(self, *, whole_decimals_as_integers: bool = False) -> None:
+        self.whole_decimals_as_integers = whole_decimals_as_integers
+        """Whether the text of `101.0` is `101`."""
+        self.spelt_a_whole_decimal = False
+        self.caution: str | None = None
+        """What the output under way has lost. It becomes a warning at that output's place."""
+        self.warnings: list[Issue] = []
         self._steps = MOST_STEPS
         self._characters = MOST_CHARACTERS
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.format.paths import parse_path
 from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.mapping.budget import Budget, EvaluationError, size_of
 from memorix_data.mapping.operations import Evaluator, compile_expression, is_long_form
@@ -26,6 +27,9 @@ class _Output:
             raise self._failure("the value is nested too deeply") from None
         if value is MISSING and self.required:
             raise self._failure("it is required, but the input has no value for it")
+        if budget.caution:
+            budget.warnings.append(Issue(pointer(*parse_path(self.path)), "MAPPING_LOSSY", budget.caution))
+            budget.caution = None
         return value
 
     def _failure(self, cause: str) -> MemorixError:
@@ -64,10 +68,10 @@ class CompiledMapping:
             if (value := output.value(source, budget)) is not MISSING
         }
 
-    def output(self, name: str, source: Json) -> Json:
+    def output(self, name: str, source: Json, budget: Budget | None = None) -> Json:
         """One output, or MISSING, whatever becomes of the others."""
         output = self._forward.get(name)
-        return output.value(source, Budget()) if output else MISSING
+        return output.value(source, budget or Budget()) if output else MISSING
 
     def simulate(self, sources: Iterable[Json]) -> Simulation:
         """Run every output on every input, going on past failures."""

@@ -4,11 +4,12 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from memorix_data.format.times import timestamp
 from memorix_data.format.values import Json, is_number, type_name
-from memorix_data.mapping.budget import EvaluationError
+from memorix_data.mapping.budget import Budget, EvaluationError
 
 LONGEST_DATE = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -16,6 +17,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DIRECTIVE = re.compile(r"%(.?)", re.DOTALL)
 _DIRECTIVE_LETTERS = frozenset("aAbBdfHIjmMpSUwWyYzZ")
+_ZONE_NAME = re.compile(r"(?<![A-Z])[A-Z]{3,5}(?!.*[A-Z]{3})")
+"""The last word in capitals."""
 _LONGEST_NUMBER = 400
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -33,6 +36,22 @@ def to_string(value: Json) -> str:
     if isinstance(value, dict | list):
         raise EvaluationError(f"{shown(value)} cannot be used as text")
     return json.dumps(value)
+
+
+def is_whole_decimal(value: Json) -> bool:
+    """Whether it is a number like `101.0`, and small enough to stand for just one integer."""
+    return type(value) is float and value.is_integer() and abs(value) < 2**53
+
+
+def spelt(value: Json, budget: Budget) -> str:
+    """`to_string`, for text that may become part of an id."""
+    if type(value) is str:
+        return value
+    if is_whole_decimal(value):
+        budget.spelt_a_whole_decimal = True
+        if budget.whole_decimals_as_integers:
+            return str(int(value))
+    return to_string(value)
 
 
 def to_number(value: Json) -> int | float:
@@ -54,7 +73,11 @@ def to_boolean(value: Json) -> bool:
     raise EvaluationError(f"{shown(value)} is not true, false, 1 or 0")
 
 
-CASTS: dict[str, Callable[[Json], Json]] = {"string": to_string, "number": to_number, "boolean": to_boolean}
+CASTS: dict[str, Callable[[Json, Budget], Json]] = {
+    "string": spelt,
+    "number": lambda value, _: to_number(value),
+    "boolean": lambda value, _: to_boolean(value),
+}
 
 
 def _from_iso(value: Json) -> datetime:
@@ -71,9 +94,26 @@ _NAMED_FORMATS: dict[str, Callable[[Json], datetime]] = {
 }
 
 
+def _from_pattern(text: str, pattern: str) -> datetime:
+    """`strptime` lets `%Z` be a name of the server's own zone, and then ignores it.
+
+    Here it is UTC or GMT, since a name like CST or IST has several meanings; or any name, beside an offset.
+    """
+    letters = _DIRECTIVE.findall(pattern)
+    if "Z" not in letters:
+        return datetime.strptime(text, pattern)
+    names = ["UTC", "GMT", *(_ZONE_NAME.findall(text) if "z" in letters else ())]
+    for name in names:
+        with suppress(ValueError):
+            return datetime.strptime(
+                text, "%%".join(part.replace("%Z", name) for part in pattern.split("%%"))
+            )
+    raise ValueError(text)
+
+
 def _moment(value: Json, date_format: str) -> datetime:
     named = _NAMED_FORMATS.get(date_format)
-    moment = named(value) if named else datetime.strptime(to_string(value), date_format)
+    moment = named(value) if named else _from_pattern(to_string(value), date_format)
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 

@@ -19,6 +19,7 @@ from memorix_data.mapping.conversions import (
     LONGEST_DATE,
     checked_date_format,
     shown,
+    spelt,
     to_date,
     to_string,
 )
@@ -123,7 +124,7 @@ class Cast(Operation):
         cast = CASTS[self.to]
 
         def convert(value: Json, budget: Budget) -> Json:
-            result = cast(value)
+            result = cast(value, budget)
             budget.spend_characters(size_of(value))
             return result
 
@@ -225,7 +226,7 @@ class Template(Operation):
                 absent = value is MISSING or value is None
                 if absent and var in required:
                     return value
-                texts[var] = "" if absent else to_string(value)
+                texts[var] = "" if absent else spelt(value, budget)
             budget.spend_steps(len(placeholders))
             pieces = [first]
             for var, literal in zip(placeholders, following, strict=True):

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from memorix_data.format.values import MISSING, Json, is_number, same
 from memorix_data.mapping.budget import Budget, EvaluationError, check_item_count, size_of
-from memorix_data.mapping.conversions import shown, to_string
+from memorix_data.mapping.conversions import shown, spelt, to_string
 
 _WORD = re.compile(r"[^\W_]+")
 _ACCENTS = dict.fromkeys(range(0x300, 0x370))
+_LATIN_ACCENTS = re.compile("(?<=[A-Za-z\u00c0-\u02af])[\u0300-\u036f]+")
+_VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,7 @@ class Transform:
 
 
 def _text(budget: Budget, value: Json) -> str:
-    text = to_string(value)
+    text = spelt(value, budget)
     budget.spend_characters(len(text))
     return text
 
@@ -48,11 +50,34 @@ def _join(budget: Budget, items: Json, separator: Json = ",") -> str:
     return between.join("" if item is None else _text(budget, item) for item in items)
 
 
-def _slug(budget: Budget, value: Json) -> str:
+def _slug_text(budget: Budget, value: Json) -> str:
     text = _text(budget, value)
     budget.spend_steps(len(text) // 4)  # far slower per character than the other transforms
-    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).translate(_ACCENTS))
-    return "-".join(_WORD.findall(plain.lower()))
+    return unicodedata.normalize("NFD", text)
+
+
+def _slug_1(budget: Budget, value: Json) -> str:
+    text = _slug_text(budget, value)
+    slug = "-".join(_WORD.findall(unicodedata.normalize("NFC", text.translate(_ACCENTS)).lower()))
+    if not text.isascii() and slug != _marked_slug(text):
+        budget.caution = (
+            f"version 1 of slug dropped a mark from {shown(value)}, so another word may get the same slug; "
+            "version 2 keeps it"
+        )
+    return slug
+
+
+def _marked_slug(decomposed: str) -> str:
+    """A letter keeps its marks, such as vowel signs. Only a Latin one loses its accents."""
+    plain = _VARIATION_SELECTORS.sub("", _LATIN_ACCENTS.sub("", decomposed))
+    kept, on_letter = [], False
+    for character in unicodedata.normalize("NFC", plain).lower():
+        if unicodedata.category(character) not in ("Mn", "Mc"):
+            on_letter = character.isalpha()
+            kept.append(character if character.isalnum() else " ")
+        elif on_letter:
+            kept.append(character)
+    return "-".join("".join(kept).split())
 
 
 def _sha256(budget: Budget, value: Json) -> str:
@@ -87,7 +112,10 @@ TRANSFORMS: dict[str, dict[int, Transform]] = {
     "trim": {1: Transform(lambda budget, value: _text(budget, value).strip())},
     "split": {1: Transform(_split, most_args=2)},
     "join": {1: Transform(_join, most_args=2)},
-    "slug": {1: Transform(_slug)},
+    "slug": {
+        1: Transform(_slug_1),
+        2: Transform(lambda budget, value: _marked_slug(_slug_text(budget, value))),
+    },
     "sha256": {1: Transform(_sha256)},
     "length": {1: Transform(_length)},
     "equals": {1: Transform(_equals, least_args=2, most_args=2, sees_absence=True)},
