@@ -8,14 +8,16 @@ from typing import TypedDict, Unpack
 
 from memorix_client.connection import Connection, Time, encode, wire
 from memorix_client.errors import ServiceError
-from memorix_client.replies import BatchReply, Json, JsonObject
+from memorix_client.replies import BatchReply, ItemResult, Json, JsonObject
 from memorix_client.steps import Item, Items, Request, Steps, call, iterator
 
+_MOST_PAYLOADS = 10_000
 # Well under the service's limits, so that one part is quick to answer and cheap to send again.
 _PART_PAYLOADS = 1000
 _PART_BYTES = 8 * 1024 * 1024
 _STATUSES = ("created", "updated", "unchanged", "deleted", "failed")
 _PAYLOAD_POINTER = re.compile(r"(?<=^/payloads/)\d+")
+_MORE = re.compile(r" \(and ([\d,]+) more\)$")
 
 
 class Run(TypedDict, total=False):
@@ -48,18 +50,21 @@ class Landing(Connection):
         self, mapping_id: str, payloads: Iterable[Json], **options: Unpack[LandOptions]
     ) -> Steps[BatchReply]:
         """Land any number of payloads, in order. One that fails has a `failed` result, and does not raise."""
-        whole = BatchReply(results=[], counts=dict.fromkeys(_STATUSES, 0))
-        for part in _split(payloads):
-            _add(whole, (yield from self._land(part, wire(mapping_id=mapping_id, **options))).reply)
+        whole = BatchReply(results=[], counts=dict.fromkeys(_STATUSES, 0), warnings=[])
+        landed: set[int] = set()
+        # The service settles a repeated id only within one request, so these are as long as it allows.
+        for part in _split(payloads, _MOST_PAYLOADS):
+            _add(whole, (yield from self._land(part, wire(mapping_id=mapping_id, **options), landed)).reply)
         return whole
 
     @iterator
     def land_in_parts(
         self, mapping_id: str, payloads: Iterable[Json], **options: Unpack[LandOptions]
     ) -> Items[LandedPart]:
-        """`land`, reporting after each request and holding only one in memory."""
-        for part in _split(payloads):
-            yield Item((yield from self._land(part, wire(mapping_id=mapping_id, **options))))
+        """`land`, reporting after each request and holding only one in memory, and a hash of each id."""
+        landed: set[int] = set()
+        for part in _split(payloads, _PART_PAYLOADS):
+            yield Item((yield from self._land(part, wire(mapping_id=mapping_id, **options), landed)))
 
     @call
     def sweep(
@@ -85,7 +90,7 @@ class Landing(Connection):
         body = wire(mapping_id=mapping_id, record_ids=record_ids, **run)
         return self._send("POST", "/api/data/complete", body, repeatable=True)
 
-    def _land(self, part: "_Part", options: JsonObject) -> Steps[LandedPart]:
+    def _land(self, part: "_Part", options: JsonObject, landed: set[int]) -> Steps[LandedPart]:
         body = b'%b,"payloads":[%b]}' % (encode(options)[:-1], b",".join(part.encoded))
         try:
             reply = yield from self._json(Request("POST", "/api/data/land", body=body, repeatable=True))
@@ -97,6 +102,9 @@ class Landing(Connection):
         for result in reply["results"]:
             if "error" in result:
                 _renumber(result["error"], part.start)
+        for warning in reply.setdefault("warnings", []):
+            warning["path"] = _from_start(warning["path"], part.start)
+        reply["warnings"] = _grouped([*reply["warnings"], *_repeats(reply["results"], part.start, landed)])
         return LandedPart(part.start, part.payloads, reply)
 
 
@@ -107,11 +115,11 @@ class _Part:
     encoded: list[bytes]
 
 
-def _split(payloads: Iterable[Json]) -> Iterator[_Part]:
+def _split(payloads: Iterable[Json], most: int) -> Iterator[_Part]:
     part, size = _Part(0, [], []), 0
     for index, payload in enumerate(payloads):
         encoded = encode(payload)
-        if part.payloads and (len(part.payloads) == _PART_PAYLOADS or size + len(encoded) > _PART_BYTES):
+        if part.payloads and (len(part.payloads) == most or size + len(encoded) > _PART_BYTES):
             yield part
             part, size = _Part(index, [], []), 0
         part.payloads.append(payload)
@@ -121,18 +129,58 @@ def _split(payloads: Iterable[Json]) -> Iterator[_Part]:
         yield part
 
 
-def _renumber(error: JsonObject, start: int) -> None:
-    def from_start(text: str) -> str:
-        return _PAYLOAD_POINTER.sub(lambda index: str(int(index[0]) + start), text)
+def _from_start(text: str, start: int) -> str:
+    return _PAYLOAD_POINTER.sub(lambda index: str(int(index[0]) + start), text)
 
-    error["message"] = from_start(error["message"])
+
+def _renumber(error: JsonObject, start: int) -> None:
+    error["message"] = _from_start(error["message"], start)
     for issue in error.get("issues", ()):
-        issue["path"] = from_start(issue["path"])
+        issue["path"] = _from_start(issue["path"], start)
+
+
+def _repeats(results: list[ItemResult], start: int, landed: set[int]) -> list[JsonObject]:
+    """A warning for each result that overwrote an earlier request's. Adds these records to `landed`."""
+    keys = {
+        index: hash((each["recordId"], each["variant"]))
+        for index, each in enumerate(results)
+        if each["status"] != "failed"
+    }
+    warnings = [
+        {
+            "path": f"/payloads/{start + index}",
+            "code": "ID_REPEATED",
+            "message": f"an earlier request of this landing also held {results[index]['recordId']!r:.200}: "
+            "the last one wins, but each run writes both",
+        }
+        for index, key in keys.items()
+        if key in landed and results[index]["status"] != "unchanged"
+    ]
+    landed.update(keys.values())
+    return warnings
+
+
+def _grouped(warnings: list[JsonObject]) -> list[JsonObject]:
+    """One for each code and place in a payload, as the service groups those of one request."""
+    firsts: dict[tuple[str, str], JsonObject] = {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for warning in warnings:
+        place, of_payload = _PAYLOAD_POINTER.subn("", warning["path"])
+        more = _MORE.search(warning["message"])
+        firsts.setdefault(kind := (warning["code"], place), warning)
+        counts[kind] += of_payload + (int(more[1].replace(",", "")) if more else 0)
+    return [
+        first | {"message": f"{_MORE.sub('', first['message'])} (and {counts[kind] - 1:,} more)"}
+        if counts[kind] > 1
+        else first
+        for kind, first in firsts.items()
+    ]
 
 
 def _add(whole: BatchReply, part: BatchReply) -> None:
     whole["results"] += part["results"]
     whole["counts"] = _sum(whole["counts"], part["counts"])
+    whole["warnings"] = _grouped(whole["warnings"] + part["warnings"])
     if "records" in part:
         whole.setdefault("records", []).extend(part["records"])
     for output, counts in part.get("coverage", {}).items():

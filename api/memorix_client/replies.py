@@ -45,12 +45,15 @@ class ItemResult(TypedDict):
     variant: NotRequired[str]
     revision: NotRequired[int]
     stale: NotRequired[bool]
+    warnings: NotRequired[list[JsonObject]]
     error: NotRequired[JsonObject]
 
 
 class BatchReply(TypedDict):
     results: list[ItemResult]
     counts: dict[str, int]
+    warnings: NotRequired[list[JsonObject]]
+    """The request's own, and one for each kind in the results. Only an older service leaves it out."""
     records: NotRequired[list[Record]]
     """With `coverage`, only on a dry run of a landing."""
     coverage: NotRequired[dict[str, dict[str, int]]]

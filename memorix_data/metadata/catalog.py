@@ -145,6 +145,16 @@ class DeclaredMapping:
     source_id: str | None
     compiled: CompiledMapping
     agents: frozenset[str]
+    formerly: tuple[str, ...] = ()
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """Its id, and the earlier ones whose records and sweeps it has adopted."""
+        return (self.id, *self.formerly)
+
+    @property
+    def route(self) -> tuple[str, str]:
+        return self.object_type, self.content_type
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -29,6 +29,7 @@ from memorix_data.metadata.catalog import (
 )
 from memorix_data.metadata.claims import Claims
 from memorix_data.metadata.declarations import claims_of, merged_declarations
+from memorix_data.metadata.editions import FORMERLY, former_ids
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
 from memorix_data.metadata.schemas import compile_schema
 
@@ -36,14 +37,19 @@ SIDES: tuple[Side, Side] = ("from", "to")
 SCANNED_BY_DEFAULT = ("raw", "snapshots")
 
 
-def build_catalog(packs: Sequence[JsonObject], token: str = "") -> Catalog:
-    """The catalog of `packs`, given in order of first install. Raises CATALOG_CONFLICT naming both agents."""
+def build_catalog(
+    packs: Sequence[JsonObject], token: str = "", editions: Mapping[str, int] | None = None
+) -> Catalog:
+    """The catalog of `packs`, given in order of first install. Raises CATALOG_CONFLICT naming both agents.
+
+    `editions` has, by agent, the edition with which each pack was ensured.
+    """
     declared, org = merged_declarations(packs), claims_of(packs)
     claims = {kind: org.grouped(kind) for kind in ("objectTypes", "abstractTypes", "relationshipDefinitions")}
     object_types = {
         each["id"]: _object_type(each, claims["objectTypes"][each["id"]]) for each in declared["objectTypes"]
     }
-    mappings = {name: _mapping(each) for name, each in org.grouped("mappings").items()}
+    mappings = _mappings(org.grouped("mappings"), editions or {})
     members = _Members(object_types, mappings, declared["mappings"])
     abstracts = {
         each["id"]: members.abstract(each, claims["abstractTypes"].get(each["id"]))
@@ -105,6 +111,17 @@ def _field(declared: JsonObject) -> Field:
     enum = tuple(declared["enum"]) if "enum" in declared else None
     refers_to = declared.get("refersTo", {}).get("objectType")
     return Field(field_path(declared["path"]), declared["valueType"], enum, refers_to)
+
+
+def _mappings(declared: Mapping[str, Claims], editions: Mapping[str, int]) -> dict[str, DeclaredMapping]:
+    """A mapping adopts nothing from one that still lands on its route."""
+    mappings = {name: _mapping(claims) for name, claims in declared.items()}
+    for name, each in mappings.items():
+        if any(editions.get(agent, 0) >= FORMERLY for agent in each.agents):
+            listed = former_ids(declared[name].first())
+            gone = (old for old in listed if old not in mappings or mappings[old].route != each.route)
+            mappings[name] = replace(each, formerly=tuple(gone))
+    return mappings
 
 
 def _mapping(claims: Claims) -> DeclaredMapping:

@@ -283,6 +283,7 @@ class MappingDefinition(Described):
     abstract_type: Text | None = None
     mode: str | None = None
     trigger: str | None = None
+    formerly: Any = Field(None, description="A source mapping's earlier ids, whose records it adopts.")
     map: dict[str, Any] = Field(description="Output path to expression.")
     reverse: dict[str, Any] | None = None
 

@@ -41,6 +41,10 @@ class Slot:
     """When its deletion became valid, while it is deleted."""
     earlier: JsonObject | None = None
     """The row that a restore asks for, if it is still kept."""
+    observed_at: Instant | None = None
+    """When a landing last saw the row. It is read only for a command with an `as_of`."""
+    foretold: tuple[Instant, ...] = ()
+    """Those of its times that were still to come when they were given."""
 
     @property
     def live(self) -> JsonObject | None:
@@ -58,6 +62,8 @@ class State:
     links: dict[str, Link] = field(default_factory=dict)
     """The last version of each link, by relationship id."""
     vector_heads: dict[VectorSet, VectorHead] = field(default_factory=dict)
+    sweeps: dict[ContentType, dict[str, Instant]] = field(default_factory=dict)
+    """The time of each mapping's latest sweep, on the routes where a command may need it."""
     effects: list[Effect] = field(default_factory=list)
 
 
@@ -96,6 +102,11 @@ class RowCommand(Command):
     @property
     def record_ids(self) -> tuple[str, ...]:
         return (self.address.record_id,)
+
+    @property
+    def as_of(self) -> Instant | None:
+        """Its time, if it yields to later observations and sweeps."""
+        return None
 
     def outcome(self, status: Status, slot: Slot, **more: object) -> Outcome:
         address = self.address

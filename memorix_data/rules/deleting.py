@@ -11,7 +11,8 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.rules.checks import check_access, descriptor_of
 from memorix_data.rules.commands import Lane, Outcome, State, not_found
 from memorix_data.rules.effects import Erased
-from memorix_data.rules.writing import Change, news_of
+from memorix_data.rules.observation import news_of, warn_if_foretold
+from memorix_data.rules.writing import Change
 
 LEDGER_FORMAT = "memorix-deletion/1"
 
@@ -21,9 +22,12 @@ class Delete(Change):
     lane: ClassVar[Lane] = Lane.DELETE
     purge: bool = False
     observed_at: Instant | None = None
+    """The `observedAt` that the request sent in a record."""
     patch_id: str | None = None
     claim: Json = None
     """The `_metadata` that the request itself sent."""
+    dated: Instant | None = None
+    """The `observedAt` that it sent beside any record, which counts even if it is the stored one."""
 
     def decide(self, state: State) -> Outcome:
         slot = state.slots[self.address]
@@ -31,7 +35,8 @@ class Delete(Change):
             raise not_found(self.address)
         check_access(self.content_type, self.address, slot, self.author, self.claim)
         policy = descriptor_of(self.content_type).deletion
-        observed_at = news_of(self.observed_at, slot)
+        news = news_of(self.observed_at, slot)
+        observed_at = self.dated if news is None else news
         if slot.row and policy.mode == "logical" and not self.purge:
             self._hide(state, slot.row, observed_at)
         else:
@@ -41,7 +46,9 @@ class Delete(Change):
             valid_from = state.now if observed_at is None else observed_at
             state.effects.append(Erased(self.content_type, self.address, entry, valid_from, self.purge))
             slot.row, slot.revision = None, slot.revision + 1
-        return self.outcome("deleted", slot, mode=policy.mode, **({"purge": True} if self.purge else {}))
+        outcome = self.outcome("deleted", slot, mode=policy.mode, **({"purge": True} if self.purge else {}))
+        outcome.warnings = warn_if_foretold(news, state.now, "/_system/observedAt")
+        return outcome
 
     def _hide(self, state: State, row: JsonObject, observed_at: Instant | None) -> None:
         now = timestamp(state.now)

@@ -37,6 +37,14 @@ class Erased:
     """Earlier ledger entries lose their bodies."""
 
 
+@dataclass(slots=True)
+class Observed:
+    """A row gets a last-observed time, which is no part of it and makes no revision."""
+
+    address: Address
+    at: Instant
+
+
 @dataclass(frozen=True, slots=True)
 class BodyDropped:
     """One ledger entry loses its body."""
@@ -100,4 +108,4 @@ class VectorStored:
     created_at: Instant
 
 
-Effect: TypeAlias = Revised | Erased | BodyDropped | Link | Rediscovered | VectorStored
+Effect: TypeAlias = Revised | Erased | Observed | BodyDropped | Link | Rediscovered | VectorStored

@@ -1,23 +1,24 @@
-"""Commands that mappings drive: landing a payload, sweeping what a source lost, completing a record."""
+"""Commands that mappings drive: landing a payload, and completing a record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import MISSING, Json, JsonObject, same
-from memorix_data.mapping import Budget
+from memorix_data.mapping import Budget, is_whole_decimal
 from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
-from memorix_data.rules.commands import Outcome, Slot, State
-from memorix_data.rules.deleting import Delete
-from memorix_data.rules.drafts import draft_from, draft_of
+from memorix_data.rules.commands import Outcome, State
+from memorix_data.rules.drafts import draft_from, draft_of, invalid
 from memorix_data.rules.mutations import address_of, adopted_id, writable_route
+from memorix_data.rules.observation import OBSERVED_AT, is_before, last_observed, last_swept, observe
 from memorix_data.rules.patching import edited, writable_path
 from memorix_data.rules.requests import LandRequest
+from memorix_data.rules.sweeping import MAPPING_ID, Tombstone
 from memorix_data.rules.visibility import public
 from memorix_data.rules.writing import Change, Proposal, observation_in
 
@@ -26,8 +27,6 @@ _PRIMARY = ("concept", "identifiers", "primary")
 _ORIGIN = ("_system", "_datasource", "origin")
 _RECORD_ID = ("recordId",)
 _STATE = ("_system", "state")
-OBSERVED_AT = ("_system", "observedAt")
-MAPPING_ID = ("_system", "provenance", "mappingId")
 
 
 def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> tuple[DeclaredMapping, ContentType]:
@@ -39,22 +38,23 @@ def mapping_for(visible: Visible, mapping_id: str, purpose: str) -> tuple[Declar
     return mapping, writable_route(visible, mapping.object_type, mapping.content_type)
 
 
-def is_stale(observed_at: Instant | None, slot: Slot) -> bool:
-    """Whether the address already reflects a later observation, or a later deletion."""
-    if observed_at is None:
-        return False
-    seen = parse_instant(field_at(slot.row, OBSERVED_AT))
-    return any(later is not None and observed_at < later for later in (seen, slot.deleted_at))
-
-
 class Lander:
-    """Turns the payloads of one request into commands."""
+    """Turns the payloads of one request into commands.
 
-    def __init__(self, visible: Visible, caller: str, request: LandRequest) -> None:
+    The number `101.0` makes the id that `101` makes, unless its own spelling is among `decimal_ids`.
+    """
+
+    def __init__(
+        self, visible: Visible, caller: str, request: LandRequest, decimal_ids: Container[str]
+    ) -> None:
         self.mapping, self.content_type = mapping_for(visible, request.mapping_id, "source")
         self.author = Author(caller, request.options, "land")
         self.source_id = self.mapping.source_id or self.mapping.id
         self.observed_at = request.observed_at
+        self.dated = parse_instant(request.observed_at)
+        self.characters = 0
+        self.decimal_ids_avoided: set[str] = set()
+        self._decimal_ids = decimal_ids
         self._identity_path = _payload_path(request.identity_path)
         self._title_path = _payload_path(request.title_path)
         # Shorter paths first, so that `data` does not undo `data.name`.
@@ -63,7 +63,7 @@ class Lander:
         )
         self._outputs = [(path, name) for path, name in paths if path != _RECORD_ID]
         named = [path for path, _ in self._outputs]
-        self._characters = 0
+        self._naming = [name for path, name in paths if path == _RECORD_ID or _overlap(path, _PRIMARY)]
         self._arrays = _arrays_among(named)
         self._named = list(dict.fromkeys(_outermost(path, self._arrays) for path in named))
         self.is_plain = not request.step_id and all(path[0] in ("data", "concept") for path in named)
@@ -71,9 +71,23 @@ class Lander:
 
     def plan(self, payload: Json) -> "Land | Tombstone":
         # A mapping can make far more than it is given, and what it has made waits in memory for its flush.
-        Limit.MAPPED.check(self._characters)
-        outputs = self.mapping.compiled.execute(payload, budget := Budget())
-        self._characters += budget.characters_spent
+        Limit.MAPPED.check(self.characters)
+        compiled = self.mapping.compiled
+        outputs = compiled.execute(payload, budget := Budget())
+        self.characters += budget.characters_spent
+        command = self._command(payload, outputs, budget.warnings)
+        decimal_id = command.address.record_id
+        if not budget.spelt_a_whole_decimal or decimal_id in self._decimal_ids:
+            return command
+        again = Budget(whole_decimals_as_integers=True)
+        naming = {name: compiled.output(name, payload, again) for name in self._naming if name in outputs}
+        plain = self._command(payload, outputs | naming, budget.warnings)
+        if plain.address == command.address:
+            return command
+        self.decimal_ids_avoided.add(decimal_id)
+        return plain
+
+    def _command(self, payload: Json, outputs: JsonObject, warnings: Sequence[Issue]) -> "Land | Tombstone":
         values = [(path, outputs[name]) for path, name in self._outputs if name in outputs]
         whole = len(values) == len(self._outputs)
         absent = [] if whole else [path for path, name in self._outputs if name not in outputs]
@@ -92,11 +106,18 @@ class Lander:
         if titled and (title := _as_text(value_at(payload, self._title_path))):
             values.append((_TITLE, title))
         address = address_of(mapped, self.content_type, record_id)
+        sent = observation_in(mapped)
+        at = parse_instant(sent)
         if field_at(mapped, _STATE) == "deleted":
-            observed_at = parse_instant(observation_in(mapped) or self.observed_at)
+            if at is None and sent is not None:  # a delete makes no record, whose check would find this
+                raise invalid("/_system/observedAt", "V2-TYPE", "expected a time, like 2025-05-01T00:00:00Z")
             claim = mapped.get("_metadata")
-            return Tombstone(self.content_type, address, self.author, observed_at=observed_at, claim=claim)
-        return Land(self.content_type, address, self.author, self, mapped, values, absent, fallbacks)
+            return Tombstone(
+                self.content_type, address, self.author, observed_at=at, claim=claim, dated=self.dated
+            )
+        return Land(
+            self.content_type, address, self.author, self, mapped, values, absent, fallbacks, at, warnings
+        )
 
     def _with_arrays(self, values: list[tuple[Path, Json]]) -> tuple[list[tuple[Path, Json]], list[Path]]:
         """The values and the absent paths, once each array has been put together from its elements."""
@@ -118,9 +139,9 @@ class Lander:
                 "kind": self._identity_path[-1] if self._identity_path else "id",
                 "issuer": self.source_id,
                 **primary,
-                "value": _as_text(primary["value"]) or primary["value"],
+                "value": _as_id(primary["value"]) or primary["value"],
             }
-        elif self._identity_path and (value := _as_text(value_at(payload, self._identity_path))):
+        elif self._identity_path and (value := _as_id(value_at(payload, self._identity_path))):
             primary = {"kind": self._identity_path[-1], "value": value, "issuer": self.source_id}
         else:
             primary = None
@@ -159,12 +180,20 @@ def _outermost(path: Path, arrays: Iterable[Path]) -> Path:
     return next((array for array in arrays if path[: len(array)] == array), path)
 
 
+def _overlap(one: Path, other: Path) -> bool:
+    return one[: len(other)] == other[: len(one)]
+
+
 def _payload_path(text: str | None) -> Path:
     return parse_path(text.removeprefix("$.")) if text else ()
 
 
 def _as_text(value: Json) -> str | None:
     return str(value) if type(value) in (str, int) else None
+
+
+def _as_id(value: Json) -> str | None:
+    return _as_text(int(value) if is_whole_decimal(value) else value)
 
 
 def _identifier_in(record_id: str, source_id: str) -> JsonObject:
@@ -184,13 +213,34 @@ class Land(Change):
     absent: list[Path]
     fallbacks: Mapping[Path, Json]
     """For what a record needs, where neither the mapping nor the stored row has it."""
+    observed_at: Instant | None
+    """The time that the payload itself gives."""
+    warnings: Sequence[Issue]
+
+    @property
+    def as_of(self) -> Instant | None:
+        return self.lander.dated if self.observed_at is None else self.observed_at
 
     def decide(self, state: State) -> Outcome:
+        if (as_of := self.as_of) is None:
+            outcome = self._land(state)
+        else:
+            slot = state.slots[self.address]
+            seen = last_observed(slot)
+            if is_before(as_of, seen) or (not slot.live and self._precedes_a_sweep(state)):
+                return self.outcome("unchanged", slot, stale=True)
+            outcome = self._land(state)
+            observe(state, self.address, as_of, seen, changed=outcome.status != "unchanged")
+        if self.warnings:
+            outcome.warnings = [*outcome.warnings, *self.warnings]
+        return outcome
+
+    def _precedes_a_sweep(self, state: State) -> bool:
+        """A payload's own time does not count: a record may join its source long after it last changed."""
+        return is_before(self.lander.dated, last_swept(state.sweeps[self.content_type], self.lander.mapping))
+
+    def _land(self, state: State) -> Outcome:
         slot = state.slots[self.address]
-        own_observation = observation_in(self.mapped)
-        observed_at = own_observation or self.lander.observed_at
-        if is_stale(parse_instant(observed_at), slot):
-            return self.outcome("unchanged", slot, stale=True)
         live = slot.live
         if live and self._is_in(live):
             return self.confirm(slot, live)
@@ -203,11 +253,12 @@ class Land(Change):
             (_ORIGIN, self.lander.source_id),
             (MAPPING_ID, self.lander.mapping.id),
         ]
-        if observed_at:
+        own = observation_in(self.mapped)
+        if observed_at := own or self.lander.observed_at:
             marks.append((OBSERVED_AT, observed_at))
         claim = self.mapped.get("_metadata")
         proposal = Proposal(
-            edited(draft, missing + marks), "update", claim, observed_at, bool(own_observation)
+            edited(draft, missing + marks), "update", claim, own, self.lander.dated, bool(own)
         )
         return self.settle(state, proposal)
 
@@ -221,32 +272,6 @@ class Land(Change):
 
 
 @dataclass(slots=True)
-class Tombstone(Delete):
-    """A source's word that a record is gone. It can be repeated, and it yields to a later observation."""
-
-    def decide(self, state: State) -> Outcome:
-        slot = state.slots[self.address]
-        if not slot.live:
-            return self.outcome("unchanged", slot)
-        if is_stale(self.observed_at, slot):
-            return self.outcome("unchanged", slot, stale=True)
-        return Delete.decide(self, state)
-
-
-@dataclass(slots=True)
-class Sweep(Tombstone):
-    """Deletes a row only if it is still this mapping's."""
-
-    mapping_id: str = ""
-
-    def decide(self, state: State) -> Outcome:
-        slot = state.slots[self.address]
-        if field_at(slot.live, MAPPING_ID) != self.mapping_id:
-            return self.outcome("unchanged", slot)
-        return Tombstone.decide(self, state)
-
-
-@dataclass(slots=True)
 class Complete(Change):
     """Fills the paths that are missing, and overwrites nothing."""
 
@@ -255,13 +280,17 @@ class Complete(Change):
     def decide(self, state: State) -> Outcome:
         row = self.live_row(state)
         draft, source = draft_from(row, self.author.caller), public(row)
+        warnings: list[Issue] = []
         for name in self.mapping.compiled.outputs:
             path = parse_path(name)
             if _is_vacant(source, path) and _is_vacant(draft, path):
-                value = self.mapping.compiled.output(name, source)
+                value = self.mapping.compiled.output(name, source, budget := Budget())
+                warnings += budget.warnings
                 if value is not MISSING:
                     draft = with_value(draft, writable_path(name, "/mappingId"), value)
-        return self.settle(state, Proposal(draft, "patch"))
+        outcome = self.settle(state, Proposal(draft, "patch"))
+        outcome.warnings = [*outcome.warnings, *warnings]
+        return outcome
 
 
 def _is_vacant(record: Json, path: Path) -> bool:

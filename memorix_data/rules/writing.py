@@ -19,6 +19,7 @@ from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State, 
 from memorix_data.rules.discovery import discovered
 from memorix_data.rules.drafts import carried_over, content_of, draft_from, enveloped, invalid
 from memorix_data.rules.effects import Revised
+from memorix_data.rules.observation import news_of, warn_if_foretold
 from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted, shown
 
 UNSTORABLE = "V2-STORABLE"
@@ -33,7 +34,9 @@ class Proposal:
     claim: Json = None
     """The `_metadata` that the request itself sent."""
     observed_at: Json = None
-    """The `observedAt` that the request itself sent."""
+    """The `observedAt` that the request itself sent in the record."""
+    dated: Instant | None = None
+    """The one that it sent beside the record, which counts even if it is the stored one."""
     observation_is_content: bool = True
 
 
@@ -67,7 +70,10 @@ class Change(RowCommand):
             if "_markdown" not in row:
                 row["_markdown"] = {"content": render_markdown(row["data"]), "source": "json"}
             action = proposal.action if live or proposal.action == "restore" else "create"
-            self.revise(state, row, size, action, news_of(parse_instant(proposal.observed_at), slot))
+            news = news_of(parse_instant(proposal.observed_at), slot)
+            if news is not None:
+                warnings += warn_if_foretold(news, state.now, "/_system/observedAt")
+            self.revise(state, row, size, action, proposal.dated if news is None else news)
             outcome = self.outcome("updated" if live else "created", slot)
         outcome.warnings = warnings
         return outcome
@@ -114,11 +120,9 @@ class Change(RowCommand):
         return row
 
 
-def news_of(sent: Instant | None, slot: Slot) -> Instant | None:
-    """An `observedAt` equal to the stored one came back with a record that was read, and says nothing new."""
-    if sent is None:
-        return None
-    return None if slot.row and sent == parse_instant(slot.row["_system"].get("observedAt")) else sent
+def observation_in(draft: JsonObject) -> Json:
+    value = field_at(draft, ("_system", "observedAt"))
+    return None if value is MISSING else value
 
 
 def variant_of(draft: JsonObject, content_type: ContentType) -> str:
@@ -146,11 +150,6 @@ def with_default_variant(draft: JsonObject, content_type: ContentType) -> tuple[
     except BlockedPathError as error:
         raise invalid(at, "V2-DISCRIMINATOR", str(error)) from None
     return filled, [Issue(at, "V2-DISCRIMINATOR-DEFAULT", f"absent, so set to {discriminator.default!r}")]
-
-
-def observation_in(draft: JsonObject) -> Json:
-    value = field_at(draft, ("_system", "observedAt"))
-    return None if value is MISSING else value
 
 
 @dataclass(slots=True)

@@ -72,6 +72,7 @@ class ItemResult(TypedDict):
     revision: NotRequired[int]
     relationshipId: NotRequired[str]
     stale: NotRequired[bool]
+    warnings: NotRequired[list[IssueJson]]
     index: NotRequired[int]
     error: NotRequired[ItemError]
 
@@ -79,6 +80,9 @@ class ItemResult(TypedDict):
 class Results(TypedDict):
     results: list[Annotated[JsonObject, shaped_as(ItemResult)]]
     counts: Annotated[dict[str, int], shaped_as(Counts)]
+    warnings: Annotated[
+        list[IssueJson], Field(description="The request's own, and one for each kind in results.")
+    ]
     truncated: NotRequired[bool]
     dryRun: NotRequired[bool]
 

@@ -1,15 +1,23 @@
 """Reads by key: a subject's rows, a row's history, the directory, the ledger, and walks over whole routes."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from memorix_data.format.address import Address
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType, ObjectType
+from memorix_data.rules.commands import Slot
 from memorix_data.storage import driver
-from memorix_data.storage.driver import Page
-from memorix_data.storage.layout import Tenant, directory_address, revision_key, split_row_key, under
+from memorix_data.storage.driver import Page, Session
+from memorix_data.storage.layout import (
+    Tenant,
+    directory_address,
+    directory_key,
+    revision_key,
+    split_row_key,
+    under,
+)
 
 _LIVE = {"_system.state": {"$ne": "deleted"}}
 _MOST_ENTRIES = 10_000
@@ -79,6 +87,28 @@ async def _entries(tenant: Tenant, where: JsonObject) -> list[tuple[Address, Jso
     return sorted(
         ((directory_address(each["_id"]), each) for each in page.documents), key=lambda each: each[0]
     )
+
+
+async def ids_taken(tenant: Tenant, object_type: str, record_ids: Collection[str]) -> set[str]:
+    """Those of the ids under which the object type has a row, even a logically deleted one."""
+    if not record_ids:
+        return set()
+    where = {"$or": [{"_id": under(record_id, object_type)} for record_id in record_ids]}
+    entries = await driver.find(tenant.directory, where, projection=["_id"])
+    return {directory_address(entry["_id"]).record_id for entry in entries}
+
+
+async def load_observations(
+    tenant: Tenant, slots: Mapping[Address, Slot], session: Session | None = None
+) -> None:
+    """Give the slots that have a row the times that the directory keeps for it."""
+    if keyed := {directory_key(address): slot for address, slot in slots.items() if slot.row}:
+        where, times = {"_id": {"$in": list(keyed)}}, ["observedAt", "foretold"]
+        for entry in await driver.find(tenant.directory, where, projection=times, session=session):
+            slot = keyed[entry["_id"]]
+            slot.observed_at = entry.get("observedAt")
+            if "foretold" in entry:
+                slot.foretold += (entry["foretold"],)
 
 
 async def walk(

@@ -1,8 +1,11 @@
 """CISA's catalog and MITRE's ATT&CK, as a lander and a skill would handle them."""
 
-import httpx
+from itertools import permutations
 
-from tests.service import CONTENT, Api, record, running_service
+import httpx
+import pytest
+
+from tests.service import CONTENT, Api, content_type, object_type, pack, record, running_service
 from tests.shared import KEV_DATES, attack, kev, shipped_pack
 
 KEV_COUNTS = [(1252, 0), (90, 42), (62, 10)]
@@ -55,6 +58,33 @@ async def test_kev_landed_in_order_tells_a_skill_what_is_pending(api):
     counts.append(await land_kev(api, KEV_DATES[2]))
     assert [(each["created"], each["updated"]) for each in counts] == KEV_COUNTS
     assert (await land_kev(api, KEV_DATES[0]))["unchanged"] == 1252
+
+
+def kev_releases():
+    return [(each["dateReleased"], each["vulnerabilities"]) for each in map(kev, KEV_DATES)]
+
+
+def attack_releases():
+    return [("2025-05-06T00:00:00Z", attack("17.1")), ("2025-11-13T00:00:00Z", attack("18.1"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "read", "key"), [("kev", kev_releases, "cveID"), ("attack", attack_releases, "id")]
+)
+async def test_releases_synced_in_any_order_come_to_the_newest(module_api, name, read, key):
+    releases, lander = read(), shipped_pack(name)["mappings"][0]
+    orders = {f"{name}-{n}": order for n, order in enumerate(permutations(releases))}
+    types = [object_type(each, content_type(deletion="logical")) for each in orders]
+    mappings = [lander | {"id": each, "objectType": each} for each in orders]
+    await module_api.ensure(pack(*types, agent=name, mappings=mappings))
+    for own, order in orders.items():
+        for date, payloads in order:
+            landed = await module_api.land(own, payloads, observedAt=date)
+            keep = [each["recordId"] for each in landed["results"]]
+            sweep = {"mappingId": own, "keep": keep, "maxDeletes": 500, "observedAt": date}
+            await module_api.post("/api/data/sweep", sweep)
+        present = [each["data"] for each in await module_api.pages(CONTENT, objectType=own, limit=1000)]
+        assert present == sorted(releases[-1][1], key=lambda each: each[key]), [date for date, _ in order]
 
 
 async def test_a_sweep_takes_attack_from_one_release_to_the_next(api):

@@ -6,6 +6,7 @@ from memorix_data.errors import Issue, pointer
 from memorix_data.format.paths import parse_path
 from memorix_data.format.shapes import explain
 from memorix_data.mapping import validate_mapping
+from memorix_data.metadata.editions import former_ids
 from memorix_data.metadata.fields import FIXED_ROOTS, binding_path
 from memorix_data.metadata.review import Node, Review
 from memorix_data.metadata.shapes import KINDS, StoredDefinition
@@ -39,6 +40,7 @@ def _check_mapping(review: Review, mapping: Node) -> None:
             mapping.at(needed), "META-REQUIRED", f"a mapping whose purpose is {purpose!r} needs this key"
         )
     review.refer_to_route(mapping)
+    _check_formerly(review, mapping)
     review.refer(mapping.at("sourceId"), mapping.text("sourceId"), "source")
     review.refer(mapping.at("abstractType"), mapping.text("abstractType"), "abstract type")
     if purpose == "abstract":
@@ -58,6 +60,20 @@ def _check_mapping(review: Review, mapping: Node) -> None:
             review.error(fault.path, fault.code, fault.message)
         for warning in warnings:
             review.warn(warning.path, warning.code, warning.message)
+
+
+def _check_formerly(review: Review, mapping: Node) -> None:
+    listed = former_ids(mapping.value)
+    if mapping.value.get("formerly") not in (None, []) and not (
+        listed and mapping.text("purpose") == "source"
+    ):
+        message = "this adopts nothing: expected an array of a source mapping's earlier ids"
+        review.warn(mapping.at("formerly"), "META-NOT-RUN", message)
+    for index, name in enumerate(listed):
+        other = review.mappings.get(name)
+        if other and all(other.text(key) == mapping.text(key) for key in ("objectType", "contentType")):
+            message = f"this adopts nothing while {name[:100]!r} is still declared"
+            review.warn(mapping.at("formerly", index), "META-NOT-RUN", message)
 
 
 def _check_target(review: Review, at: str, text: str) -> None:

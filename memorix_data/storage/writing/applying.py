@@ -5,11 +5,21 @@ from typing import assert_never
 
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
+from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.rules.commands import State
 from memorix_data.rules.discovery import Found
-from memorix_data.rules.effects import BodyDropped, Erased, Link, Rediscovered, Revised, VectorStored
+from memorix_data.rules.effects import (
+    BodyDropped,
+    Erased,
+    Link,
+    Observed,
+    Rediscovered,
+    Revised,
+    VectorStored,
+)
+from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage import vectors
 from memorix_data.storage.codec import encode
@@ -27,6 +37,8 @@ def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
                 applier.revise(effect)
             case Erased():
                 applier.erase(effect)
+            case Observed():
+                applier.observe(effect)
             case BodyDropped():
                 applier.writes.update(
                     tenant.ledger(effect.category), effect.entry_id, {"$unset": {"body": 1}}
@@ -51,6 +63,8 @@ class _Applier:
         self._first_revisions: dict[Address, Revised] = {}
         self._erased: set[Address] = set()
         self._relied_on: set[Address] = set()
+        self._new_entries: dict[Address, JsonObject] = {}
+        self._observed: dict[Instant, list[str]] = {}
 
     def revise(self, effect: Revised) -> None:
         content_type, address = effect.content_type, effect.address
@@ -67,6 +81,11 @@ class _Applier:
             else:
                 self.writes.replace(self.tenant.rows(content_type), key, row)
         self._list(effect)
+        if is_foretold(valid_from := effect.entry["validFrom"], self.state.now):
+            # The row itself shows this only until it is written again after that time.
+            self.writes.update(
+                self.tenant.directory, directory_key(address), {"$set": {"foretold": valid_from}}
+            )
         if effect.before is None:
             self._open_edges(content_type, address, effect.edges)
         elif content_type.discovery:
@@ -79,11 +98,18 @@ class _Applier:
         values = [each["value"] for each in listing["identifiers"]]
         values += [each["normalizedValue"] for each in listing["identifiers"] if "normalizedValue" in each]
         if effect.before is None:
-            self.writes.insert(self.tenant.directory, {"_id": key, **listing, "values": values})
+            entry = self._new_entries[effect.address] = {"_id": key, **listing, "values": values}
+            self.writes.insert(self.tenant.directory, entry)
         else:
             change = {"$set": listing, "$addToSet": {"values": {"$each": values}}}
             change["$unset"] = {name: True for name in ("subject", "deleted") if name not in listing}
             self.writes.update(self.tenant.directory, key, change, upsert=True)
+
+    def observe(self, effect: Observed) -> None:
+        if entry := self._new_entries.get(effect.address):
+            entry["observedAt"] = effect.at
+        else:
+            self._observed.setdefault(effect.at, []).append(directory_key(effect.address))
 
     def erase(self, effect: Erased) -> None:
         tenant, address, category = self.tenant, effect.address, effect.content_type.category
@@ -162,6 +188,10 @@ class _Applier:
             )
 
     def finish(self, catalog: Catalog) -> None:
+        for at, keys in self._observed.items():
+            # An update that changes nothing conflicts with nothing, hence the count.
+            change = {"$max": {"observedAt": at}, "$inc": {"touches": 1}}
+            self.writes.update_all(self.tenant.directory, {"_id": {"$in": keys}}, change)
         for subject in {Subject(address.object_type, address.record_id) for address in self._erased}:
             if remaining := self._rows_of(subject) - self._erased:
                 self._relied_on |= remaining

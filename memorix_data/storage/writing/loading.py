@@ -7,18 +7,21 @@ from contextlib import suppress
 from memorix_data.errors import MemorixError
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
-from memorix_data.format.times import Instant
+from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Lane, RowCommand, Slot, State
 from memorix_data.rules.effects import Link
 from memorix_data.rules.linking import SetLink
+from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.vectors import StoreVector
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.rules.writing import Restore
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Filter, Session
 from memorix_data.storage.layout import Tenant, address_key, directory_address, revision_key, row_key, under
+from memorix_data.storage.records import load_observations
+from memorix_data.storage.routes import sweep_times
 from memorix_data.storage.vectors import load_heads
 
 
@@ -26,11 +29,16 @@ async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, 
     """Raises the atomic batch limit where the rows would not fit in memory together."""
     loader = _Loader(tenant, session, State(now))
     addresses: defaultdict[ContentType, set[Address]] = defaultdict(set)
+    timed: list[RowCommand] = []
     for command in commands:
         if isinstance(command, RowCommand):
             addresses[command.content_type].add(command.address)
+            if command.as_of is not None:
+                timed.append(command)
     for content_type, wanted in addresses.items():
         await loader.slots(content_type, wanted)
+    if timed:
+        await loader.times(timed)
     others = [command for command in commands if command.lane is not Lane.WRITE]
     if others:
         listed = (command for command in others if command.lane in (Lane.DELETE, Lane.LINK))
@@ -70,8 +78,10 @@ class _Loader:
                 hidden[revision_key(address, slot.revision)] = slot
         if hidden:
             revisions, where = self.tenant.revisions(content_type.category), {"_id": {"$in": list(hidden)}}
-            for entry in await driver.find(revisions, where, projection=["validFrom"], session=self.session):
-                hidden[entry["_id"]].deleted_at = entry["validFrom"]
+            for entry in await driver.find(
+                revisions, where, projection=["validFrom", "writtenAt"], session=self.session
+            ):
+                _note_deletion(hidden[entry["_id"]], entry["validFrom"], entry["writtenAt"])
         if absent:
             await self._absent(content_type, absent.values())
 
@@ -79,11 +89,20 @@ class _Loader:
         """An address with no row goes on from its last ledger entry."""
         slots = {address_key(address): self.state.slots.setdefault(address, Slot()) for address in addresses}
         ledger, where = self.tenant.ledger(content_type.category), {"address": {"$in": list(slots)}}
-        keys = {"_id": False, "address": True, "revision": True, "validFrom": True}
+        keys = {"_id": False, "address": True, "revision": True, "validFrom": True, "deletedAt": True}
         for entry in await driver.find(ledger, where, projection=keys, session=self.session):
             slot = slots[entry["address"]]
             if entry["revision"] > slot.revision:
-                slot.revision, slot.deleted_at = entry["revision"], entry["validFrom"]
+                slot.revision = entry["revision"]
+                _note_deletion(slot, entry["validFrom"], parse_instant(entry["deletedAt"]) or 0)
+
+    async def times(self, commands: Sequence[RowCommand]) -> None:
+        slots = {command.address: self.state.slots[command.address] for command in commands}
+        await load_observations(self.tenant, slots, self.session)
+        # Sweeps have no say in landing on a live row.
+        swept = (each for each in commands if each.lane is Lane.DELETE or not slots[each.address].live)
+        for content_type in {command.content_type for command in swept}:
+            self.state.sweeps[content_type] = await sweep_times(self.tenant, content_type, self.session)
 
     async def directory(self, record_ids: set[str]) -> None:
         if not record_ids:
@@ -130,6 +149,11 @@ class _Loader:
                 self.tenant.ledger(category), {"address": address_key(address), **which}
             )
             slot.earlier = entries[0].get("body") if entries else None
+
+
+def _note_deletion(slot: Slot, valid_from: Instant, written_at: Instant) -> None:
+    slot.deleted_at = valid_from
+    slot.foretold = (valid_from,) if is_foretold(valid_from, written_at) else ()
 
 
 def _link(edge: JsonObject, category: str) -> Link:

@@ -1,0 +1,22 @@
+"""Which of a pack's keys act.
+
+A release keeps the keys that it does not know. When a later one gives such a key a meaning, a stored pack
+must not start to delete or refuse anything. So each pack revision is stored with its *edition*, and a key
+acts only from the edition that brought it.
+"""
+
+from memorix_data.format.values import Json, JsonObject
+
+FORMERLY = 1
+
+
+def edition_of(pack: JsonObject) -> int:
+    """The latest edition whose keys the pack uses."""
+    return FORMERLY if any(map(former_ids, pack.get("mappings") or ())) else 0
+
+
+def former_ids(mapping: JsonObject) -> list[str]:
+    """Empty unless `formerly` has its shape: other tools' packs may use the key in a way of their own."""
+    listed: Json = mapping.get("formerly")
+    fits = isinstance(listed, list) and all(isinstance(each, str) and each for each in listed)
+    return listed if fits else []
