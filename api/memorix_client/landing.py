@@ -59,11 +59,16 @@ class Landing(Connection):
 
     @iterator
     def land_in_parts(
-        self, mapping_id: str, payloads: Iterable[Json], **options: Unpack[LandOptions]
+        self,
+        mapping_id: str,
+        payloads: Iterable[Json],
+        *,
+        part_size: int = _PART_PAYLOADS,
+        **options: Unpack[LandOptions],
     ) -> Items[LandedPart]:
         """`land`, reporting after each request and holding only one in memory, and a hash of each id."""
         landed: set[int] = set()
-        for part in _split(payloads, _PART_PAYLOADS):
+        for part in _split(payloads, min(part_size, _MOST_PAYLOADS)):
             yield Item((yield from self._land(part, wire(mapping_id=mapping_id, **options), landed)))
 
     @call
@@ -119,7 +124,7 @@ def _split(payloads: Iterable[Json], most: int) -> Iterator[_Part]:
     part, size = _Part(0, [], []), 0
     for index, payload in enumerate(payloads):
         encoded = encode(payload)
-        if part.payloads and (len(part.payloads) == most or size + len(encoded) > _PART_BYTES):
+        if part.payloads and (len(part.payloads) >= most or size + len(encoded) > _PART_BYTES):
             yield part
             part, size = _Part(index, [], []), 0
         part.payloads.append(payload)

@@ -28,13 +28,14 @@ def test_a_heavy_landing_is_split_and_a_payload_past_the_body_limit_fails_alone(
 
 
 def test_a_landings_warnings_are_summed_and_an_id_in_two_requests_is_told(client):
-    payloads = [payload(f"twice-{n % 1001}", team=str(n)) for n in range(1003)]
+    payloads = [payload(f"twice-{n % 3}", team=str(n)) for n in range(5)]
     options = {"dry_run": True, "observed_at": "2152-01-01T00:00:00Z"}
-    _, second = client.land_in_parts("tracker-projects", payloads, **options)
+    _, second = client.land_in_parts("tracker-projects", payloads, part_size=3, **options)
     [_, repeated] = second.reply["warnings"]
-    assert (repeated["code"], repeated["path"]) == ("ID_REPEATED", "/payloads/1001")
+    assert (repeated["code"], repeated["path"]) == ("ID_REPEATED", "/payloads/3")
     assert repeated["message"].endswith("(and 1 more)")
-    assert client.land("tracker-projects", payloads, **options)["counts"]["created"] == 1001
+    long = [payloads[0], *[payloads[1]] * 1000, payloads[3]]
+    assert client.land("tracker-projects", long, **options)["counts"]["created"] == 2
 
     heavy = [payload(n // 2, team=str(n), unmapped="x" * 3 * 2**20) for n in range(4)]
     future, repeated = client.land("tracker-projects", heavy, **options)["warnings"]
