@@ -53,13 +53,18 @@ def is_before(at: Instant | None, other: Instant | None) -> bool:
     return at is not None and other is not None and at < other
 
 
+def is_latest(at: Instant, known: Instant | None, now: Instant) -> bool:
+    """Whether a time that is given `now` takes the place of the one known."""
+    return not is_foretold(at, now) and (known is None or at > known)
+
+
 def observe(state: State, address: Address, at: Instant, seen: Instant | None, *, changed: bool) -> None:
     """Note a landing of a row that was last observed at `seen`.
 
     One that `changed` the row notes even an old time, so that it conflicts with a later observation which
     another worker is making of the row's former content.
     """
-    newest = seen if is_foretold(at, state.now) else latest(at, seen)
+    newest = at if is_latest(at, seen, state.now) else seen
     if newest is not None and (changed or newest != seen):
         state.slots[address].observed_at = newest
         state.effects.append(Observed(address, newest))

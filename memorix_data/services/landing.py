@@ -23,9 +23,8 @@ from memorix_data.rules.mutations import address_in
 from memorix_data.rules.observation import (
     OBSERVED_AT,
     WRITTEN_AT,
-    is_foretold,
+    is_latest,
     last_swept,
-    latest,
     warn_if_foretold,
 )
 from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
@@ -92,13 +91,8 @@ class Landing:
         dated, now = parse_instant(request.observed_at), times.now()
         swept_at = last_swept(await routes.sweep_times(tenant, content_type), swept)
         lost, landers = await _find_lost(tenant, content_type, swept, request, swept_at)
-        counts = not request.dry_run and speaks_for(content_type, scope.caller)
-        if (
-            counts
-            and dated is not None
-            and not is_foretold(dated, now)
-            and latest(dated, swept_at) != swept_at
-        ):
+        leaves_time = not request.dry_run and speaks_for(content_type, scope.caller)
+        if leaves_time and dated is not None and is_latest(dated, swept_at, now):
             await routes.record_sweep(tenant, content_type, swept.id, dated)
             # Until now, an older landing could still create rows behind the first search.
             lost, landers = await _find_lost(tenant, content_type, swept, request, swept_at)
