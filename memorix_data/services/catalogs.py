@@ -69,7 +69,9 @@ class Catalogs:
 
 
 def compiled(installed: Installed) -> Catalog:
-    catalog = build_catalog([each.pack for each in installed.packs.values() if each.pack], installed.token)
+    packs = [each.pack for each in installed.packs.values() if each.pack]
+    editions = {agent_id: each.edition for agent_id, each in installed.packs.items()}
+    catalog = build_catalog(packs, installed.token, editions)
     declared = {(each.object_type, each.id) for each in catalog.content_types()}
     routes = {(each.object_type, each.id): each for each in installed.routes}
     return replace(catalog, dropped={key: route for key, route in routes.items() if key not in declared})

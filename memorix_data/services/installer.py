@@ -14,6 +14,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata import diff
 from memorix_data.metadata.catalog import Catalog
+from memorix_data.metadata.editions import edition_of
 from memorix_data.metadata.validation import validate_pack
 from memorix_data.rules.stranding import displaced_routes
 from memorix_data.scope import Grant, Scope
@@ -162,14 +163,15 @@ def _check_tags(if_match: str | None, scope: Scope, installed: Installed, agent_
 async def _revision_for(
     tenant: Tenant, scope: Scope, installed: Installed, agent_id: str, pack: JsonObject | None
 ) -> PackRevision:
-    """The installed revision if `pack` is the same, else the next."""
+    """The installed revision if `pack` is the same and none of its keys is dormant, else the next."""
     checksum = hashlib.sha256(orjson.dumps(pack, option=orjson.OPT_SORT_KEYS)).hexdigest() if pack else None
-    current = installed.packs.get(agent_id)
-    if current and current.checksum == checksum:
+    current, edition = installed.packs.get(agent_id), edition_of(pack or {})
+    if current and current.checksum == checksum and current.edition >= edition:
         return current
     last = [current] if current else await packs.pack_history(tenant, agent_id, limit=1)
     revision = last[0].revision + 1 if last else 1
-    return PackRevision(agent_id, revision, pack, checksum, times.timestamp(times.now()), scope.caller)
+    now = times.timestamp(times.now())
+    return PackRevision(agent_id, revision, pack, checksum, now, scope.caller, edition=edition)
 
 
 async def _transition(installed: Installed, revisions: list[PackRevision]) -> _Transition:

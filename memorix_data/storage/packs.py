@@ -24,6 +24,8 @@ class PackRevision:
     installed_at: str
     caller: str
     position: int = 0
+    edition: int = 0
+    """Says which of the pack's keys act."""
 
     @property
     def tag(self) -> str:
@@ -65,6 +67,7 @@ def _revision(document: JsonObject) -> PackRevision:
         installed_at=document["installedAt"],
         caller=document["caller"],
         position=document["position"],
+        edition=document.get("edition", 0),
     )
 
 
@@ -81,6 +84,8 @@ async def save_pack(tenant: Tenant, saved: PackRevision, session: Session) -> No
         "caller": saved.caller,
         "position": saved.position,
     }
+    if saved.edition:
+        document["edition"] = saved.edition
     if saved.pack is None:
         await tenant.packs.delete_one({"_id": saved.agent_id}, session=session)
     else:

@@ -165,6 +165,13 @@ async def test_an_erased_subject_leaves_no_content(api, mongo):
     assert not collections_holding(mongo, ORG, "height")
 
 
+async def test_the_same_pack_ensured_anew_wakes_formerly(api):
+    same = await api.get("/api/metadata/raw", agentId="harbor")
+    assert [(await api.ensure(same))["noop"] for _ in range(2)] == [False, True]
+    sweep = {"mappingId": "vessels", "keep": [], "maxDeletes": 9, "dryRun": True}
+    assert statuses(await api.acting("lander").post("/api/data/sweep", sweep))["hulk"] == "deleted"
+
+
 @pytest.mark.parametrize(
     ("released", "today"),
     [

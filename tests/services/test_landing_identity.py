@@ -123,3 +123,19 @@ async def test_a_sweep_counts_the_records_of_a_mapping_that_is_gone(module_api):
     assert (swept["results"], warning["code"]) == ([], "MAPPING_VANISHED")
     assert "2 records" in warning["message"]
     assert len(await old.present()) == 2
+
+
+async def test_formerly_adopts_a_mappings_records_and_its_sweep_time(module_api):
+    old, new, warnings = await renamed(module_api, "moved", formerly=["moved"])
+    assert (warnings, await new.land({1: "a", 3: "a"}, JANUARY)) == ([], ["unchanged", "stale"])
+    swept = await new.sweep([], MARCH, keep=[old.row(1)["recordId"]])
+    assert (statuses(swept), await old.present()) == (["deleted"], {"1": "a"})
+    assert "'moved'" not in str(swept["warnings"])
+
+
+async def test_formerly_takes_nothing_from_a_mapping_that_is_still_there(module_api):
+    old, new = Source(module_api, "staying", "tracked"), Source(module_api, "greedy", "tracked")
+    ensured = await module_api.ensure(landers(old.declared(), new.declared(formerly=["staying"])))
+    assert ("META-NOT-RUN", "/mappings/1/formerly/0") in warned(ensured)
+    await old.land({1: "a"})
+    assert (await new.sweep([]))["results"] == []
