@@ -12,14 +12,11 @@ from memorix_api.routing import Described, Endpoint, Needs
 from memorix_data.format.values import JsonObject
 from memorix_data.services.replies import ItemError
 
-_HEADERS = {
+_SCOPE_HEADERS = {
     "x-memorix-org-id": "The tenant. By default the key's org, else `default`.",
     "x-memorix-caller": "Who is acting. By default the key's caller, else `anonymous`.",
     "x-memorix-agent-ids": "A comma list of the agents whose types the caller sees. By default, all.",
-    "If-Match": "The `ETag` of the pack as it was read. A change since then refuses the request.",
-    "If-None-Match": "An `ETag` that the caller has; the reply is 304 if it is still current.",
 }
-_SCOPE_HEADERS = ("x-memorix-org-id", "x-memorix-caller", "x-memorix-agent-ids")
 _STATUSES = {200: "Done.", 201: "Created.", 304: "Not modified."}
 
 
@@ -60,9 +57,11 @@ def _body_shape(endpoint: Endpoint) -> Any:
 def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject:
     docs = endpoint.docs
     summary, _, description = inspect.cleandoc(endpoint.handler.__doc__ or "").partition("\n\n")
-    reply = {"content": {docs.media_type: {"schema": schemas[docs.reply]}}}
+    reply: JsonObject = {"content": {docs.media_type: {"schema": schemas[docs.reply]}}}
     if docs.also_text:
         reply["content"]["text/plain"] = {"schema": {"type": "string"}}
+    if docs.etag:
+        reply["headers"] = {"ETag": {"description": docs.etag, "schema": {"type": "string"}}}
     responses = {
         str(status): {"description": _STATUSES[status]} | ({} if status == 304 else reply)
         for status in docs.statuses
@@ -115,7 +114,8 @@ def _parameters(endpoint: Endpoint) -> list[JsonObject]:
                     "schema": shape,
                 }
             )
-    headers = (*endpoint.docs.headers, *(() if endpoint.needs is Needs.NOTHING else _SCOPE_HEADERS))
+    headers = {**endpoint.docs.headers, **({} if endpoint.needs is Needs.NOTHING else _SCOPE_HEADERS)}
     return parameters + [
-        {"name": name, "in": "header", "description": _HEADERS[name], "schema": text} for name in headers
+        {"name": name, "in": "header", "description": meaning, "schema": text}
+        for name, meaning in headers.items()
     ]

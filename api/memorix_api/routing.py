@@ -1,7 +1,9 @@
 """Declaring routes. One declaration drives access, parsing and the OpenAPI document.
 
-A handler takes a `Call`, and may take `query` and `body`, each annotated with its shape. FastAPI's own
-dependency and encoding machinery would cost more than most of these handlers do, so it is not used.
+A handler takes a `Call`, and may take `query` and `body`, each annotated with its shape. What
+reading the request warns of joins the reply's `warnings`, unless the handler takes `warnings` to place them
+itself. FastAPI's own dependency and encoding machinery would cost more than most of these handlers do, so it
+is not used.
 """
 
 import inspect
@@ -16,12 +18,16 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as AsgiScope
 
+from memorix_api import conditions
 from memorix_api.calls import Call, claims_of
+from memorix_api.departure import while_connected
 from memorix_api.gateway import EXCHANGE
 from memorix_api.replies import Reply
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError
+from memorix_data.format.decimals import parse_with_warnings
 from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, parse_json
+from memorix_data.rules.requests import Options, WriteRequest
 from memorix_data.scope import Grant, Scope
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Mapping[str, object] | ASGIApp]])
@@ -36,6 +42,9 @@ class Needs(Enum):
     """It serves nothing of any org."""
     A_KEY = auto()
     """Each operation behind it checks its own grant."""
+
+
+_WRITING = (Grant.WRITE, Grant.METADATA, Grant.PURGE, Needs.A_KEY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +63,12 @@ class Docs:
     statuses: tuple[int, ...] = (200,)
     reply: Any = None
     """The shape of the reply, for a handler whose return type does not give it."""
-    headers: tuple[str, ...] = ()
-    """Request headers of its own."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Request headers of its own, and what each means."""
+    etag: str | None = None
+    """What the reply's `ETag` is for, if it has one."""
+    doubles: bool = True
+    """Whether it stores a body's decimals as doubles, and so warns of those that a double cannot hold."""
     media_type: str = "application/json"
     also_text: bool = False
     """Whether it can reply with plain text instead."""
@@ -73,18 +86,47 @@ class Endpoint:
     body: type[BaseModel] | Described | None
     tag: str
     docs: Docs
+    takes_warnings: bool
 
     async def answer(self, call: Call) -> ASGIApp:
+        arguments, warnings = await self._read(call)
+        if self.takes_warnings:
+            arguments["warnings"], warnings = warnings, []
+        work = self.handler(call, **arguments)
+        # A handler that reads the body itself needs `receive` for that.
+        watched = self.needs in _WRITING and (self.body or self.query)
+        answer = await (while_connected(call.receive, work) if watched else work)
+        if callable(answer):
+            return answer
+        created = 201 in self.docs.statuses and answer.get("status") == "created"
+        return Reply.json(with_warnings(answer, warnings) if warnings else answer, 201 if created else 200)
+
+    async def _read(self, call: Call) -> tuple[dict[str, Any], list[Issue]]:
         arguments: dict[str, Any] = {}
+        warnings: list[Issue] = []
+        expected, writes = None, self.needs in _WRITING
+        if self.docs.headers is conditions.ON_A_RECORD:
+            expected = conditions.expected_revision(call, warnings)
+        elif self.method != "GET" and writes:
+            warnings += conditions.ignored(call, self.docs.headers)
         if self.query:
-            arguments["query"] = parse(self.query, call.parameters(), strict=False)
+            parameters = conditions.expecting(expected, call.parameters())
+            arguments["query"] = parse(self.query, parameters, strict=False)
         elif call.asgi["query_string"] and isinstance(self.needs, Grant):
             parse(_NoParameters, call.parameters())
         if self.body:
-            value = parse_json(await call.body())
+            text = await call.body()
+            value, rounded = (
+                parse_with_warnings(text) if writes and self.docs.doubles else (parse_json(text), [])
+            )
+            value = conditions.expecting(expected, value)
             arguments["body"] = value if isinstance(self.body, Described) else parse(self.body, value)
-        answer = await self.handler(call, **arguments)
-        return answer if callable(answer) else Reply.json(answer)
+            warnings += rounded
+        return arguments, warnings
+
+
+def with_warnings(reply: Mapping[str, Any], warnings: Iterable[Issue]) -> dict[str, Any]:
+    return {**reply, "warnings": [*reply.get("warnings", ()), *(each.to_json() for each in warnings)]}
 
 
 class _NoParameters(BaseModel, extra="forbid"):
@@ -108,12 +150,19 @@ class Router:
             body = shapes.get("body")
             if get_origin(body) is Annotated:
                 body = get_args(body)[1]
+            query = shapes.get("query")
+            if _takes_a_revision(body or query):
+                described = replace(described, headers=conditions.ON_A_RECORD)
             self.endpoints.append(
-                Endpoint(method, path, needs, handler, shapes.get("query"), body, self.tag, described)
+                Endpoint(method, path, needs, handler, query, body, self.tag, described, "warnings" in shapes)
             )
             return handler
 
         return declare
+
+
+def _takes_a_revision(shape: object) -> bool:
+    return shape == Described(WriteRequest) or (isinstance(shape, type) and issubclass(shape, Options))
 
 
 @dataclass(frozen=True, slots=True)

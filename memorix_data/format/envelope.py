@@ -1,11 +1,12 @@
 """The shape of a `memorix-record/2`, and its offline validator."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any, Literal, NotRequired
 
+import orjson
 from pydantic import ConfigDict, Field, InstanceOf, TypeAdapter, ValidationError, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
@@ -21,6 +22,7 @@ RECORD_FORMAT = "memorix-record/2"
 SNAPSHOT_BUCKETS = frozenset({"analytics", "enrichment", "insights"})
 
 _MOST_ISSUES = 100
+_WRITE_OPTIONS = ("expectedRevision", "reason", "stepId", "takeOver", "variant")
 _ASSOCIATED = re.compile(r"associated[A-Z][A-Za-z0-9]*")
 _closed = with_config(ConfigDict(strict=True, extra="forbid"))
 _open = with_config(ConfigDict(strict=True, extra="allow"))
@@ -159,6 +161,14 @@ class Envelope(TypedDict):
 ROOTS = frozenset(Envelope.__annotations__)
 _OPTIONAL_OBJECTS = SNAPSHOT_BUCKETS | {"context", "_metadata", "_audit"}
 _USUAL_ROOTS = ROOTS - _OPTIONAL_OBJECTS | {"_id"}
+_ADDED: JsonObject = {
+    **dict.fromkeys(("format", "revision", "dataCategory")),
+    "_system": {
+        **dict.fromkeys(("state", "observedAt", "createdAt", "modifiedAt", "writtenAt")),
+        "provenance": {"caller": None},
+        "_datasource": dict.fromkeys(("service", "ingress", "basis", "recordedAt")),
+    },
+}
 _ENVELOPE = TypeAdapter(Envelope)
 _ASSOCIATIONS = TypeAdapter(list[Association], config=ConfigDict(strict=True))
 _FAULT_CODES = {
@@ -180,6 +190,25 @@ class Validation:
 
 def is_association(root: str) -> bool:
     return _ASSOCIATED.fullmatch(root) is not None
+
+
+def checked_size(record: JsonObject) -> int:
+    """A record's bytes as JSON. What the service adds does not count against the record limit."""
+    size = len(orjson.dumps(record))
+    if size > Limit.RECORD.most:
+        Limit.RECORD.check(len(orjson.dumps(_without(record, _ADDED))))
+    return size
+
+
+def _without(value: Json, unwanted: JsonObject) -> Json:
+    """`value` without the paths that end in None in `unwanted`, or the objects that this empties."""
+    if not isinstance(value, dict):
+        return value
+    kept = {key: each for key, each in value.items() if key not in unwanted}
+    for key, below in unwanted.items():
+        if below and key in value and (rest := _without(value[key], below)):
+            kept[key] = rest
+    return kept
 
 
 def validate_record(record: Json, profile: Profile | None = None) -> Validation:
@@ -262,8 +291,18 @@ def _optional_root_issues(record: JsonObject, profile: Profile) -> Iterator[Issu
                 yield _empty(root)
             for issue in _shape_issues(_ASSOCIATIONS, value):
                 yield Issue(pointer(root) + issue.path, "V2-ASSOCIATED", issue.message)
-        elif root not in profile.extra_roots:
-            hint = suggestion(root, ROOTS) or "; content goes in data"
+        else:
+            yield from unknown_roots([root], profile)
+
+
+def unknown_roots(roots: Iterable[str], profile: Profile) -> Iterator[Issue]:
+    """A fault for each that a record cannot have. It may be a misspelt option of the write that sent it."""
+    for root in roots:
+        if not (root in ROOTS or root in profile.extra_roots or is_association(root)):
+            if root in _WRITE_OPTIONS:
+                hint = "; this is an option of a request, and no part of a record"
+            else:
+                hint = suggestion(root, (*ROOTS, *_WRITE_OPTIONS)) or "; content goes in data"
             yield Issue(pointer(root), "V2-UNKNOWN-ROOT", "unknown root" + hint)
 
 

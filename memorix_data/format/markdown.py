@@ -8,9 +8,13 @@ from memorix_data.format.values import Json, JsonObject
 
 # Indentation is paid on every line, so deeper values go on one line and the output stays linear.
 _DEEPEST_INDENT = "  " * 5
+_CUT_SHORT = "\n\n*(cut short)*"
 
 # An underscore between letters or digits is never emphasis; the other characters can be markup anywhere.
-_MARKUP = re.compile(r"[\\`*\[\]<>&~|\x00-\x1f_](?<![^\W_]_(?=[^\W_]))")
+_MARKS = "\\`*[]<>&~|"
+_EMPHASIS = re.compile(r"_(?<![^\W_]_(?=[^\W_]))")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_MARKUP = re.compile(rf"[{re.escape(_MARKS)}\x00-\x1f_](?<![^\W_]_(?=[^\W_]))")
 # What could open a heading, a list or a rule, where text starts a list item.
 _BLOCK_START = re.compile(r"[0-9]{1,9}(?=[.)](?: |$))|(?=[#+=-])")
 
@@ -20,6 +24,13 @@ def render_markdown(data: JsonObject) -> str:
     lines: list[str] = []
     _add_items(data, "", lines)
     return "\n".join(lines) or "*(empty)*"
+
+
+def shortened(markdown: str, excess: int) -> str:
+    """Rendered markdown without `excess` bytes or more: whole lines, then a note that some are missing."""
+    text = markdown.encode()
+    end = text.rfind(b"\n", 0, max(len(text) - excess - len(_CUT_SHORT), 0))
+    return text[: max(end, 0)].decode() + _CUT_SHORT
 
 
 def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]) -> None:
@@ -51,11 +62,13 @@ def _scalar(value: float | bool | None) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(_escape, text).strip() or '""'
-
-
-def _escape(markup: re.Match[str]) -> str:
-    return "\\" + markup[0] if markup[0] > " " else " "
+    if _MARKUP.search(text):
+        # A pass for each mark: a call for each match would take seconds on megabytes of markup.
+        for mark in _MARKS:
+            if mark in text:
+                text = text.replace(mark, "\\" + mark)
+        text = _CONTROL.sub(" ", "\\_".join(_EMPHASIS.split(text)))
+    return text.strip() or '""'
 
 
 def _leading_text(text: str) -> str:

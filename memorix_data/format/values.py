@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
@@ -17,10 +18,10 @@ _INT64 = 2**63
 _MOST_FAULTS = 100
 
 
-def parse_json(text: bytes) -> Json:
+def parse_json(text: bytes, parse_float: Callable[[str], float] | None = None) -> Json:
     """Read UTF-8, -16 or -32 JSON. Unstorable values survive, so that `check_storable` can name them."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=parse_float)
     except json.JSONDecodeError as error:
         place = {"line": error.lineno, "column": error.colno}
         message = f"Not JSON at line {error.lineno}, column {error.colno}: {error.msg}."

@@ -10,7 +10,7 @@ from memorix_data.metadata.catalog import Abstract, Member
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author, enum_issues
 from memorix_data.rules.deleting import Delete
-from memorix_data.rules.mutations import address_in, writable_route
+from memorix_data.rules.mutations import address_in, patch_or_delete, writable_route
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import AbstractPatchRequest
 from memorix_data.rules.writing import UNSTORABLE
@@ -38,7 +38,7 @@ def plan_write_through(
         guarded = len(values) == 1 or content_type_id == member.content_type
         options = request if guarded else request.model_copy(update={"expected_revision": None})
         author = Author(caller, options, "abstract")
-        patches.append(Patch(route, address_in(route, request.record_id), author, changes).or_delete())
+        patches.append(patch_or_delete(Patch(route, address_in(route, request.record_id), author, changes)))
     if request.expected_revision is not None and len(values) > 1 and member.content_type not in values:
         message = "these properties are in several records, which one revision cannot guard"
         raise MemorixError.at(Code.BAD_REQUEST, "/expectedRevision", message)

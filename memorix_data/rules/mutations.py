@@ -1,7 +1,11 @@
 """From a request to a command: the route is checked and the address found, before any row is read."""
 
-from memorix_data.errors import Code, MemorixError, pointer
+from collections.abc import Iterable
+from itertools import islice
+
+from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.address import Address, checked_key
+from memorix_data.format.envelope import unknown_roots
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import field_at
 from memorix_data.format.shapes import parse
@@ -74,14 +78,34 @@ def plan_write(visible: Visible, scope: Scope, envelope: Json, ingress: str = "c
     author = Author(scope.caller, options, ingress)
     draft = draft_of({key: value for key, value in envelope.items() if key not in _NOT_RECORD_KEYS})
     address = address_of(draft, content_type, _record_id(envelope, draft, content_type, author))
-    if field_at(draft, ("_system", "state")) == "deleted":
-        if isinstance(envelope.get("variant"), str):
-            address = address_in(content_type, address.record_id, envelope["variant"])
+    variant = envelope.get("variant")
+    if field_at(draft, ("_system", "state")) == "deleted" and isinstance(variant, str | None):
+        _check_deletion(content_type, draft, observation_in(draft))
+        if variant is not None:
+            address = address_in(content_type, address.record_id, variant)
         observed_at = parse_instant(observation_in(draft))
         return Delete(content_type, address, author, observed_at=observed_at, claim=draft.get("_metadata"))
     if envelope.get("variant", address.variant) != address.variant:
         raise invalid("/variant", "V2-DISCRIMINATOR", f"data names the variant {address.variant!r}")
     return Write(content_type, address, author, draft)
+
+
+def _check_deletion(content_type: ContentType, roots: Iterable[str], observed_at: Json) -> None:
+    """A write or patch that deletes makes no record to check, yet a misspelt guard must not be lost."""
+    issues = list(islice(unknown_roots(roots, descriptor_of(content_type)), 100))
+    if observed_at is not None and parse_instant(observed_at) is None:
+        issues.append(Issue("/_system/observedAt", "V2-TYPE", "expected a time, like 2025-05-01T00:00:00Z"))
+    if issues:
+        raise MemorixError.of(Code.RECORD_INVALID, issues)
+
+
+def patch_or_delete(patch: Patch, patch_id: str | None = None) -> Patch | Delete:
+    command = patch.or_delete(patch_id)
+    if command is not patch:
+        _check_deletion(
+            patch.content_type, dict.fromkeys(path[0] for path in patch.values), patch.observed_at
+        )
+    return command
 
 
 def _route_of(visible: Visible, envelope: Json) -> ContentType:
@@ -123,7 +147,7 @@ def plan_patch(visible: Visible, scope: Scope, request: PatchRequest) -> Patch |
     values = {writable_path(text, pointer("set", text)): value for text, value in request.set.items()}
     removals = tuple(writable_path(text, pointer("remove", n)) for n, text in enumerate(request.remove))
     patch = Patch(content_type, address, Author(scope.caller, request, "patch"), values, removals)
-    return patch.or_delete(request.patch_id)
+    return patch_or_delete(patch, request.patch_id)
 
 
 def plan_delete(visible: Visible, scope: Scope, request: DeleteRequest, ingress: str = "content") -> Delete:

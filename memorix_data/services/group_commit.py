@@ -3,17 +3,22 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 
+import orjson
 from prometheus_client import Gauge, Histogram
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.format.limits import Limit
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.rules.commands import Command, Outcome, Result
+from memorix_data.rules.visibility import shown
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing.commit import commit
 from memorix_data.storage.writing.fences import CatalogMovedError
+from memorix_data.storage.writing.pulse import Pulse
+from memorix_data.storage.writing.transactions import Callers, Withdrawn
 
 _FLUSH_COMMANDS = 1000
 _FLUSHERS = 2
@@ -46,6 +51,8 @@ class Mode(Enum):
 class Ticket:
     command: Command
     keeps_row: bool
+    done: asyncio.Future[None]
+    """Its job's."""
     result: Result | None = None
     failure: Exception | None = None
     """Why its whole transaction failed. With neither this nor a result, it has to be planned again."""
@@ -58,8 +65,8 @@ class Job:
     catalog: Catalog
     mode: Mode
     tickets: list[Ticket]
-    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    """A caller that gives up cancels it, and a job that has not begun is then skipped."""
+    done: asyncio.Future[None]
+    """Also done once its caller has given up or gone. No command of the job then starts to commit."""
 
     def shares_flush_with(self, other: "Job") -> bool:
         return self.mode.shares_flush and other.mode.shares_flush and self.catalog is other.catalog
@@ -71,7 +78,7 @@ class Queue:
     def __init__(self, tenant: Tenant, when_idle: Callable[[], object]) -> None:
         self.waiting = 0
         """The number of commands that no flush has taken yet."""
-        self.flushers: set[asyncio.Task[None]] = set()
+        self.flushers: dict[asyncio.Task[None], Pulse] = {}
         self._tenant = tenant
         self._when_idle = when_idle
         self._jobs: deque[Job] = deque()
@@ -85,9 +92,12 @@ class Queue:
 
     def _staff(self) -> None:
         if not self.flushers or (len(self.flushers) < _FLUSHERS and self.waiting >= _WORTH_A_SECOND_FLUSH):
-            self.flushers.add(asyncio.create_task(self._flush_while_needed()))
+            pulse = Pulse()
+            self.flushers[asyncio.create_task(self._flush_while_needed(pulse))] = pulse
 
-    async def _flush_while_needed(self) -> None:
+    async def _flush_while_needed(self, pulse: Pulse) -> None:
+        flusher = asyncio.current_task()
+        assert flusher is not None
         try:
             while len(self.flushers) == 1 or self.waiting >= _WORTH_A_SECOND_FLUSH:
                 jobs, record_ids = self._take()
@@ -95,13 +105,13 @@ class Queue:
                     return
                 self._under_way |= record_ids
                 self._staff()
-                await self._flush(jobs[0], [ticket for job in jobs for ticket in job.tickets])
+                await self._flush(jobs[0], [ticket for job in jobs for ticket in job.tickets], pulse)
                 self._under_way -= record_ids
                 for job in jobs:
                     if not job.done.done():
                         job.done.set_result(None)
         finally:
-            self.flushers.discard(asyncio.current_task())
+            del self.flushers[flusher]
             if not self.flushers:
                 self._when_idle()
 
@@ -119,7 +129,7 @@ class Queue:
                 break
             self._jobs.popleft()
             self.waiting -= len(job.tickets)
-            if not job.done.cancelled():
+            if not job.done.done():
                 jobs.append(job)
                 record_ids.update(named)
                 size += len(job.tickets)
@@ -127,28 +137,66 @@ class Queue:
         self._reported = self.waiting
         return jobs, record_ids
 
-    async def _flush(self, first: Job, tickets: list[Ticket]) -> bool:
+    async def _flush(self, first: Job, tickets: list[Ticket], pulse: Pulse) -> bool:
         """Give each ticket its result. False if later tickets must not be tried, lest they overtake these."""
-        _FLUSH_SIZE.observe(len(tickets))
-        commands, mode = [ticket.command for ticket in tickets], first.mode
-        try:
-            results = await commit(
-                self._tenant, first.catalog, commands, atomic=mode is Mode.ATOMIC, dry=mode is Mode.DRY
-            )
-        except CatalogMovedError:
-            return False
-        except Exception as error:
-            general = isinstance(error, MemorixError) and error.code in (Code.STORAGE_UNAVAILABLE, Code.BUSY)
-            if general or len(tickets) == 1 or not mode.shares_flush:
-                for ticket in tickets:
-                    ticket.failure = error
-                return not general
-        else:
-            for ticket, result in zip(tickets, results, strict=True):
-                if isinstance(result, Outcome) and not ticket.keeps_row:
-                    result.row = None
-                ticket.result = result
-            return True
-        # Nothing was written. Halving finds the command at fault, or a size that fits.
-        half = len(tickets) // 2
-        return await self._flush(first, tickets[:half]) and await self._flush(first, tickets[half:])
+        mode = first.mode
+        while tickets := [ticket for ticket in tickets if not ticket.done.done()]:
+            _FLUSH_SIZE.observe(len(tickets))
+            commands = [ticket.command for ticket in tickets]
+            callers = Callers([ticket.done for ticket in tickets], pulse)
+            try:
+                results = await commit(
+                    self._tenant,
+                    first.catalog,
+                    commands,
+                    callers,
+                    atomic=mode is Mode.ATOMIC,
+                    dry=mode is Mode.DRY,
+                )
+            except Withdrawn:
+                continue
+            except CatalogMovedError:
+                return False
+            except Exception as error:
+                general = isinstance(error, MemorixError) and error.code in (
+                    Code.STORAGE_UNAVAILABLE,
+                    Code.BUSY,
+                )
+                head, tail = _halves(tickets, mode)
+                if general or not head:
+                    for ticket in tickets:
+                        ticket.failure = error
+                    return not general
+            else:
+                for ticket, result in zip(tickets, results, strict=False):
+                    if isinstance(result, Outcome) and not ticket.keeps_row:
+                        result.row = None
+                    ticket.result = result
+                tickets = tickets[len(results) :]
+                continue
+            # Nothing was written. Halving finds the command at fault, or a size that fits.
+            if not await self._flush(first, head, pulse):
+                return False
+            if mode is Mode.DRY and _fill_a_page(first.tickets):
+                for ticket in tail:
+                    ticket.keeps_row = False
+            tickets = tail
+        return True
+
+
+def _halves(tickets: list[Ticket], mode: Mode) -> tuple[list[Ticket], list[Ticket]]:
+    """The first is empty where the tickets cannot be parted."""
+    if mode is not Mode.DRY:
+        half = len(tickets) // 2 if mode.shares_flush else 0
+        return tickets[:half], tickets[half:]
+    # One half of a dry run does not see the other's effects, so a subject's commands stay together.
+    subjects = list(dict.fromkeys(ticket.command.record_ids for ticket in tickets))
+    early = set(subjects[: len(subjects) // 2])
+    head = [ticket for ticket in tickets if ticket.command.record_ids in early]
+    return head, [ticket for ticket in tickets if ticket.command.record_ids not in early]
+
+
+def _fill_a_page(tickets: list[Ticket]) -> bool:
+    """Whether their outcomes hold more rows than a reply can show."""
+    rows = (each.result.row for each in tickets if isinstance(each.result, Outcome))
+    return sum(len(orjson.dumps(shown(row, None))) for row in rows if row) > Limit.PAGE.most

@@ -62,7 +62,13 @@ class Installer:
         self._client = client
 
     async def ensure(
-        self, scope: Scope, body: Json, *, if_match: str | None = None, dry_run: bool = False
+        self,
+        scope: Scope,
+        body: Json,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+        dry_run: bool = False,
     ) -> replies.Ensured | replies.EnsuredAll:
         """Install a pack or an array of them, all or none. No later write commits under the old ones."""
         scope.require(Grant.METADATA)
@@ -76,7 +82,7 @@ class Installer:
 
         async def attempt(installed: Installed) -> replies.Ensured | replies.EnsuredAll:
             warnings = await asyncio.to_thread(_validated, sent, installed, several)
-            _check_tags(if_match, scope, installed, [pack["agentId"] for pack in sent])
+            _check_tags(if_match, if_none_match, scope, installed, [pack["agentId"] for pack in sent])
             revisions = [
                 await _revision_for(tenant, scope, installed, pack["agentId"], pack) for pack in sent
             ]
@@ -94,7 +100,7 @@ class Installer:
         return await self._change(tenant, attempt)
 
     async def uninstall(
-        self, scope: Scope, agent_id: str, *, if_match: str | None = None
+        self, scope: Scope, agent_id: str, *, if_match: str | None = None, if_none_match: str | None = None
     ) -> replies.Uninstalled:
         """Remove an agent's pack. Its records stay, and come back when their types are declared again."""
         scope.require(Grant.METADATA)
@@ -104,7 +110,7 @@ class Installer:
         async def attempt(installed: Installed) -> replies.Uninstalled:
             if agent_id not in installed.packs:
                 raise agent_not_found(agent_id)
-            _check_tags(if_match, scope, installed, [agent_id])
+            _check_tags(if_match, if_none_match, scope, installed, [agent_id])
             revision = await _revision_for(tenant, scope, installed, agent_id, None)
             await _install(tenant, await _transition(installed, [revision]))
             return {"ok": True, "agentId": agent_id, "revision": revision.revision}
@@ -151,11 +157,23 @@ def _validated(sent: Sequence[Json], installed: Installed, several: bool) -> lis
     ]
 
 
-def _check_tags(if_match: str | None, scope: Scope, installed: Installed, agent_ids: Iterable[str]) -> None:
-    """The header holds the tag of each pack as it was read raw, or the tag of the effective metadata."""
+def _check_tags(
+    if_match: str | None,
+    if_none_match: str | None,
+    scope: Scope,
+    installed: Installed,
+    agent_ids: Iterable[str],
+) -> None:
+    """If-Match holds the tag of each pack as it was read raw, or the tag of the effective metadata."""
+    current = [installed.packs[agent_id] for agent_id in agent_ids if agent_id in installed.packs]
+    for each in current:
+        if if_none_match and matches_tag(if_none_match, each.tag):
+            message = (
+                f"If-None-Match fails: agent {each.agent_id!r} is installed, at revision {each.revision}."
+            )
+            raise MemorixError(Code.CATALOG_STALE, message)
     if if_match is None or (if_match != "*" and matches_tag(if_match, effective_tag(installed.token, scope))):
         return
-    current = [installed.packs[agent_id] for agent_id in agent_ids if agent_id in installed.packs]
     if not current or not all(matches_tag(if_match, each.tag) for each in current):
         raise MemorixError(Code.CATALOG_STALE, "The pack has changed since the ETag in If-Match was read.")
 

@@ -12,9 +12,9 @@ from memorix_data.rules.commands import Command, Outcome, Result
 from memorix_data.scope import Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.group_commit import Job, Mode, Queue, Ticket
-from memorix_data.storage import driver
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing.pulse import while_moving
 
 Plan: TypeAlias = Callable[[Visible], Iterable[Command | MemorixError]]
 """Makes a request's commands, with an error in the place of each that is refused outright.
@@ -43,21 +43,26 @@ class Writer:
         """Run commands in order. Once this returns, what they did is on a majority and journaled.
 
         A later part of a request that has begun to commit is `admitted`: a full queue does not refuse it.
+        It waits for as long as the database answers. Once it has raised or been cancelled, none of the
+        commands starts to commit.
         """
         results: dict[int, Result] = {}
         while True:
             visible = await self._catalogs.visible(scope)
             planned = await paced(plan(visible))
             tickets: dict[int, Ticket] = {}
+            done = asyncio.Future[None]()
             for index, command in enumerate(planned):
                 if isinstance(command, MemorixError):
                     results.setdefault(index, command)
                 elif index not in results:
-                    tickets[index] = Ticket(command, mode in (Mode.ONE, Mode.DRY))
+                    tickets[index] = Ticket(command, mode in (Mode.ONE, Mode.DRY), done)
             if tickets:
                 # An atomic request with a fault already still runs dry, so that every fault is reported.
                 run_as = Mode.DRY if mode is Mode.ATOMIC and results else mode
-                await self._commit(scope.org, Job(visible.catalog, run_as, list(tickets.values())), admitted)
+                await self._commit(
+                    scope.org, Job(visible.catalog, run_as, list(tickets.values()), done), admitted
+                )
             untouched = not admitted and not any(ticket.result for ticket in tickets.values())
             for index, ticket in tickets.items():
                 if ticket.failure:
@@ -83,8 +88,7 @@ class Writer:
         if queue.waiting and queue.waiting + len(job.tickets) > self._queue_size and not admitted:
             raise MemorixError(Code.BUSY, "This org's write queue is full.")
         queue.add(job)
-        async with driver.patiently():
-            await job.done
+        await while_moving(queue.flushers.values(), job.done)
 
 
 def _item_failure(error: Exception, mode: Mode, untouched: bool) -> MemorixError:
@@ -92,8 +96,8 @@ def _item_failure(error: Exception, mode: Mode, untouched: bool) -> MemorixError
 
     BUSY promises that nothing was written, so it is the request's only while the request is `untouched`.
     """
-    if not isinstance(error, MemorixError) or error.code is Code.STORAGE_UNAVAILABLE or not mode.shares_flush:
+    if not isinstance(error, MemorixError) or error.code is Code.STORAGE_UNAVAILABLE or mode is Mode.ATOMIC:
         raise error
-    if error.code is Code.BUSY and untouched:
+    if error.code is Code.BUSY and (untouched or mode is Mode.DRY):
         raise error
     return error

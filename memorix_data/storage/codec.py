@@ -7,6 +7,8 @@ from bson.codec_options import CodecOptions, TypeDecoder, TypeRegistry
 from bson.int64 import Int64
 from bson.raw_bson import RawBSONDocument
 
+from memorix_data.format.limits import Limit
+from memorix_data.format.markdown import shortened
 from memorix_data.format.values import JsonObject
 
 
@@ -25,6 +27,21 @@ _OPTIONS: CodecOptions[JsonObject] = CodecOptions(type_registry=TypeRegistry([_P
 def encode(document: JsonObject) -> RawBSONDocument:
     """Encode once; the result can be stored, or embedded in other documents, at the cost of a copy."""
     return RawBSONDocument(bson.encode(document))
+
+
+def encode_row(row: JsonObject) -> RawBSONDocument:
+    """A row within the stored record limit. Markdown that the service rendered gives way to the record."""
+    encoded = encode(row)
+    excess = len(encoded.raw) - Limit.STORED_RECORD.most
+    # A row that is stored can be deleted: the note of that fits in what the limit leaves of MongoDB's 16 MiB.
+    if excess > 0 and row["_system"]["state"] != "deleted":
+        markdown = row["_markdown"]
+        if markdown["source"] == "json":
+            encoded = encode(
+                row | {"_markdown": markdown | {"content": shortened(markdown["content"], excess)}}
+            )
+        Limit.STORED_RECORD.check(len(encoded.raw))
+    return encoded
 
 
 def decode(document: RawBSONDocument) -> JsonObject:

@@ -1,6 +1,7 @@
 """The protocol side of the tools. Each request stands alone, so any worker can answer it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,10 +12,12 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message, Receive, Scope, Send
 
 from memorix_api.calls import Call
+from memorix_api.departure import while_connected
 from memorix_api.gateway import as_refusal
 from memorix_api.mcp import objects, records
 from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Result, Tool, advice
-from memorix_data.errors import Code, MemorixError
+from memorix_api.routing import with_warnings
+from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.limits import MIB
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.values import Json, JsonObject, check_storable
@@ -38,9 +41,10 @@ class Turn:
     call: Call
     envelope: bytes
     arguments: JsonObject
+    warnings: Sequence[Issue]
 
     @classmethod
-    def of(cls, call: Call, message: Json) -> "Turn":
+    def of(cls, call: Call, message: Json, warnings: Sequence[Issue] = ()) -> "Turn":
         arguments: JsonObject = {}
         match message:
             case {"method": "tools/call", "params": {"arguments": dict(arguments)} as params}:
@@ -50,7 +54,8 @@ class Turn:
         if len(envelope) > _LARGEST_ENVELOPE:
             limit = f"Beside a tool's arguments, a message has at most {_LARGEST_ENVELOPE:,} bytes."
             raise MemorixError(Code.LIMIT_EXCEEDED, limit)
-        return cls(call, envelope, arguments)
+        placed = [replace(each, path=each.path.removeprefix("/params/arguments")) for each in warnings]
+        return cls(call, envelope, arguments, placed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         unread: list[Message] = [{"type": "http.request", "body": self.envelope}]
@@ -62,8 +67,12 @@ class Turn:
         scope = {**scope, _TURN: self, "headers": [*headers, *_JSON_HEADERS.items()]}
         # The gateway has already judged Host and Origin, so the library's own guard stays off.
         manager = StreamableHTTPSessionManager(_SERVER, json_response=True, stateless=True)
-        async with manager.run():
-            await manager.handle_request(scope, replay, send)
+
+        async def serve() -> None:
+            async with manager.run():
+                await manager.handle_request(scope, replay, send)
+
+        await while_connected(receive, serve())
 
 
 def _listed(tool: Tool) -> types.Tool:
@@ -97,11 +106,19 @@ async def _call_tool(
     assert context.request is not None
     turn: Turn = context.request.scope[_TURN]
     try:
-        return _result(await TOOLS[params.name].answer(turn.call, turn.arguments))
+        answer = await TOOLS[params.name].answer(turn.call, turn.arguments)
     except Exception as error:
         request_id = turn.call.exchange.request_id
         refusal = as_refusal(error, request_id)
         return _result(refusal.to_json() | {"next": advice(refusal.code), "request_id": request_id}, True)
+    if not turn.warnings:
+        return _result(answer)
+    if TOOLS[params.name] in records.TOOLS and not isinstance(answer, str):
+        return _result(with_warnings(answer, turn.warnings))
+    # Any key of a flat object may be one of its fields, so its warnings stand beside it.
+    result = _result(answer)
+    result.content.append(types.TextContent(text=orjson.dumps(with_warnings({}, turn.warnings)).decode()))
+    return result
 
 
 def _result(answer: Result, is_error: bool = False) -> types.CallToolResult:

@@ -32,6 +32,12 @@ _PACK = {
     ],
 }
 
+_CONDITIONS = {
+    "If-Match": "The `ETag` of the pack as it was read. A change since then refuses the request, with 412.",
+    "If-None-Match": "`*` refuses the request, with 412, if the agent is installed.",
+}
+_CACHED = {"If-None-Match": "An `ETag` that the caller has; the reply is 304 if it is still current."}
+
 
 class EnsureQuery(Shape):
     dry_run: bool = Field(
@@ -60,7 +66,7 @@ def _tagged(found: Tagged) -> Reply:
 @router.route(
     "POST /api/metadata/ensure",
     Grant.METADATA,
-    Docs(_PACK, headers=("If-Match",)),
+    Docs(_PACK, headers=_CONDITIONS),
 )
 async def ensure(
     call: Call, query: EnsureQuery, body: Annotated[Json, Described(Pack | list[Pack])]
@@ -70,28 +76,42 @@ async def ensure(
     An array of packs installs atomically.
     """
     return await call.runtime.installer.ensure(
-        call.scope, body, if_match=call.header("if-match"), dry_run=query.dry_run
+        call.scope,
+        body,
+        if_match=call.header("if-match"),
+        if_none_match=call.header("if-none-match"),
+        dry_run=query.dry_run,
     )
 
 
-@router.route("GET /api/metadata/raw", Grant.READ, Docs(reply=Pack))
+@router.route(
+    "GET /api/metadata/raw", Grant.READ, Docs(reply=Pack, etag="For `If-Match` on ensure and uninstall.")
+)
 async def get_pack(call: Call, query: RawQuery) -> Reply:
     """Read a pack as it was installed"""
     return _tagged(await call.runtime.metadata.raw(call.scope, query.agent_id, query.revision))
 
 
-@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(headers=("If-Match",)))
+@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(headers=_CONDITIONS))
 async def uninstall(call: Call, query: AgentQuery) -> replies.Uninstalled:
     """Uninstall a pack; its records stay"""
     return await call.runtime.installer.uninstall(
-        call.scope, query.agent_id, if_match=call.header("if-match")
+        call.scope,
+        query.agent_id,
+        if_match=call.header("if-match"),
+        if_none_match=call.header("if-none-match"),
     )
 
 
 @router.route(
     "GET /api/metadata/effective",
     Grant.READ,
-    Docs(statuses=(200, 304), headers=("If-None-Match",), reply=replies.Effective),
+    Docs(
+        statuses=(200, 304),
+        headers=_CACHED,
+        reply=replies.Effective,
+        etag="For `If-None-Match` here, and `If-Match` on ensure.",
+    ),
 )
 async def get_effective(call: Call) -> Reply:
     """Read the packs merged, as this caller sees them"""

@@ -37,25 +37,24 @@ _RECORD = {
 _PATCH = {**_ADDRESS, "set": {"data.fundingUsd": 2_500_000}}
 
 
-def _written(reply: replies.Written | replies.Deleted) -> Reply:
-    return Reply.json(reply, 201 if reply["status"] == "created" else 200)
-
-
-@router.route(
-    "POST /api/data/content", Grant.WRITE, Docs(_RECORD, (200, 201), reply=replies.Written | replies.Deleted)
-)
-async def write_record(call: Call, body: Annotated[Json, Described(WriteRequest)]) -> Reply:
+@router.route("POST /api/data/content", Grant.WRITE, Docs(_RECORD, (200, 201)))
+async def write_record(
+    call: Call, body: Annotated[Json, Described(WriteRequest)]
+) -> replies.Written | replies.Deleted:
     """Create or replace a record
 
     With no `recordId`, the primary identifier gives one. Content equal to what is stored is `unchanged`.
     """
-    return _written(await call.runtime.content.write(call.scope, body))
+    return await call.runtime.content.write(call.scope, body)
 
 
-@router.route("GET /api/data/content/one", Grant.READ, Docs())
-async def get_record(call: Call, query: OneRequest) -> replies.Record:
+@router.route(
+    "GET /api/data/content/one", Grant.READ, Docs(reply=replies.Record, etag="The revision, for `If-Match`.")
+)
+async def get_record(call: Call, query: OneRequest) -> Reply:
     """Read a record"""
-    return await call.runtime.reader.one(call.scope, query)
+    record = await call.runtime.reader.one(call.scope, query)
+    return Reply.json(record, etag=f'"{record["revision"]}"')
 
 
 @router.route("PATCH /api/data/content", Grant.WRITE, Docs(_PATCH))
@@ -91,9 +90,9 @@ async def write_batch(call: Call, body: BatchRequest) -> replies.Results:
     Grant.WRITE,
     Docs({**_ADDRESS, "revision": 1}, (200, 201), reply=replies.Written),
 )
-async def restore_record(call: Call, body: RestoreRequest) -> Reply:
+async def restore_record(call: Call, body: RestoreRequest) -> replies.Written | replies.Deleted:
     """Undelete a record, or write an old revision again"""
-    return _written(await call.runtime.content.restore(call.scope, body))
+    return await call.runtime.content.restore(call.scope, body)
 
 
 @router.route("GET /api/data/content/history", Grant.READ, Docs())

@@ -1,9 +1,10 @@
 """One flush: take a fence, read, let the rules decide, and write, all in one transaction."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 
 from memorix_data.errors import MemorixError
-from memorix_data.format.limits import Limit
+from memorix_data.format.limits import MIB, Limit
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Result, RowCommand, State, rounds
@@ -13,7 +14,12 @@ from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.applying import writes_for
 from memorix_data.storage.writing.loading import load_state
-from memorix_data.storage.writing.transactions import transact
+from memorix_data.storage.writing.transactions import Callers, transact
+
+# A flush of commands that stand alone ends here, so that its records and its fence are soon free again.
+_ENOUGH_BYTES = 8 * MIB
+_ENOUGH_EDGES = 10_000
+_ENOUGH_SECONDS = 1
 
 
 class _RollBack(Exception):
@@ -22,33 +28,67 @@ class _RollBack(Exception):
 
 
 async def commit(
-    tenant: Tenant, catalog: Catalog, commands: Sequence[Command], *, atomic: bool, dry: bool
+    tenant: Tenant,
+    catalog: Catalog,
+    commands: Sequence[Command],
+    callers: Callers,
+    *,
+    atomic: bool,
+    dry: bool,
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
+    Unless `atomic` or `dry`, it may run only the first of them, and at least one.
     Raises CatalogMovedError if `catalog`, under which the commands were planned, is no longer the org's.
     """
+    whole = atomic or dry
 
     async def work(session: Session) -> list[Result]:
         fence = await fences.enter(tenant, session)
         if fence.token != catalog.token:
             raise fences.CatalogMovedError
         results: list[Result] = []
-        size = 0
+        tally = _Tally(whole)
         for together in rounds(commands):
-            state = await load_state(tenant, together, fence.now, session)
-            results += await paced(_decide(command, state) for command in together)
-            size += sum(effect.size for effect in state.effects if isinstance(effect, Revised))
-            Limit.ATOMIC_BATCH.check(size)
+            state = await load_state(tenant, together, fence.now, session, whole)
+            results += await paced(tally.decide(together, state))
             await writes_for(tenant, state, catalog).send(tenant.client, session)
+            if tally.full:
+                break
         if dry or (atomic and any(isinstance(result, MemorixError) for result in results)):
             raise _RollBack(results)
         return results
 
     try:
-        return await transact(tenant.client, work)
+        return await transact(tenant.client, work, callers, divisible=not whole and len(commands) > 1)
     except _RollBack as rolled_back:
         return rolled_back.results
+
+
+class _Tally:
+    """How much one transaction has taken on."""
+
+    def __init__(self, whole: bool) -> None:
+        self.full = False
+        self._whole = whole
+        self._bytes = self._edges = 0
+        self._until: float | None = None
+
+    def decide(self, commands: Sequence[Command], state: State) -> Iterator[Result]:
+        until = self._until = self._until or time.monotonic() + _ENOUGH_SECONDS
+        effects = state.effects
+        for command in commands:
+            known = len(effects)
+            yield _decide(command, state)
+            for effect in effects[known:]:
+                if isinstance(effect, Revised):
+                    self._bytes += effect.size
+                    self._edges += len(effect.edges)
+            if self._whole:
+                Limit.ATOMIC_BATCH.check(self._bytes)
+            elif self._bytes > _ENOUGH_BYTES or self._edges > _ENOUGH_EDGES or time.monotonic() > until:
+                self.full = True
+                return
 
 
 def _decide(command: Command, state: State) -> Result:

@@ -13,7 +13,7 @@ from memorix_data.storage import driver
 from memorix_data.storage.codec import encode
 from memorix_data.storage.driver import Client, Collection, Filter, Session
 
-_MOST_BYTES = 24 * MIB  # with one more operation of 16 MiB, a message stays under MongoDB's 48 MB
+_MOST_BYTES = 15 * MIB  # the driver refuses a command of over 16 MiB, its namespaces included
 _MOST_OPERATIONS = 50_000
 
 
@@ -41,7 +41,9 @@ class Writes:
     ) -> None:
         self._add("update", collection, {"filter": {"_id": key}, "updateMods": document, "upsert": upsert})
 
-    def update(self, collection: Collection, key: str, change: JsonObject, *, upsert: bool = False) -> None:
+    def update(
+        self, collection: Collection, key: str, change: JsonObject | list[JsonObject], *, upsert: bool = False
+    ) -> None:
         self._add("update", collection, {"filter": {"_id": key}, "updateMods": change, "upsert": upsert})
 
     def update_all(self, collection: Collection, where: Filter, change: JsonObject) -> None:
@@ -70,11 +72,12 @@ class Writes:
         size = 0
         for _, _, operations in self._collections.values():
             for operation in operations:
-                message.append(encode(operation))
-                size += len(message[-1].raw)
-                if size > _MOST_BYTES or len(message) == _MOST_OPERATIONS:
+                encoded = encode(operation)
+                size += len(encoded.raw)
+                if message and (size > _MOST_BYTES or len(message) == _MOST_OPERATIONS):
                     yield message
-                    message, size = [], 0
+                    message, size = [], len(encoded.raw)
+                message.append(encoded)
         if message:
             yield message
 
