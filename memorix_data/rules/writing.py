@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import orjson
-
 from memorix_data.errors import Code, Issue, pointer
 from memorix_data.format.address import Address
-from memorix_data.format.envelope import SNAPSHOT_BUCKETS
-from memorix_data.format.limits import Limit
+from memorix_data.format.envelope import SNAPSHOT_BUCKETS, checked_size
 from memorix_data.format.markdown import render_markdown
 from memorix_data.format.paths import BlockedPathError, field_at, with_value
 from memorix_data.format.times import Instant, parse_instant, timestamp
@@ -89,8 +86,7 @@ class Change(RowCommand):
 
     def _check_shape(self, record: JsonObject) -> int:
         check_storable(record, Code.RECORD_INVALID, UNSTORABLE)
-        size = len(orjson.dumps(record))
-        Limit.RECORD.check(size)
+        size = checked_size(record)
         if field_at(record, ("_metadata", PRIVATE)) is not MISSING:
             raise invalid("/_metadata/private", "V2-METADATA", "this key is reserved for the service")
         check_envelope(self.content_type, record)

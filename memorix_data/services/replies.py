@@ -55,6 +55,7 @@ class Deleted(TypedDict):
     recordId: str
     variant: str
     purge: NotRequired[bool]
+    warnings: NotRequired[list[IssueJson]]
 
 
 class Counts(TypedDict):
@@ -203,6 +204,7 @@ class Ensured(Ok):
 
 class EnsuredAll(Ok):
     results: list[Ensured]
+    warnings: NotRequired[list[IssueJson]]
     dryRun: NotRequired[bool]
     impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
 

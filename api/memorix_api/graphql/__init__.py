@@ -7,7 +7,8 @@ from typing_extensions import TypedDict
 
 from memorix_api.calls import Call
 from memorix_api.lazy_import import import_aside
-from memorix_api.routing import Docs, Needs, Router
+from memorix_api.routing import Docs, Needs, Router, with_warnings
+from memorix_data.errors import Issue
 from memorix_data.format.shapes import Shape
 from memorix_data.format.values import JsonObject
 
@@ -26,15 +27,18 @@ class GraphqlRequest(Shape):
 class GraphqlReply(TypedDict):
     data: NotRequired[dict[str, Any] | None]
     errors: NotRequired[list[dict[str, Any]]]
+    extensions: NotRequired[dict[str, Any]]
 
 
 @router.route("POST /graphql", Needs.A_KEY, Docs(_EXAMPLE, reply=GraphqlReply))
-async def run_graphql(call: Call, body: GraphqlRequest) -> JsonObject:
+async def run_graphql(call: Call, body: GraphqlRequest, warnings: list[Issue]) -> JsonObject:
     """Create, read, merge, delete and find flat objects
 
-    A refused operation is in `errors`, with its code in `extensions.code`.
+    A refused operation is in `errors`, with its code in `extensions.code`. Warnings are in the reply's
+    own `extensions.warnings`.
     """
     await import_aside("memorix_api.graphql.execution")
     from memorix_api.graphql.execution import execute
 
-    return await execute(call, body.query, body.variables or {}, body.operation_name)
+    reply = await execute(call, body.query, body.variables or {}, body.operation_name, warnings)
+    return reply | {"extensions": with_warnings({}, warnings)} if warnings else reply

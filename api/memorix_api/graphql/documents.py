@@ -20,7 +20,8 @@ from graphql import (
     parse,
 )
 
-from memorix_data.errors import Code, MemorixError, pointer
+from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.format import decimals
 from memorix_data.format.limits import MIB, Limit
 from memorix_data.format.values import JsonObject, check_storable
 
@@ -50,6 +51,21 @@ class Document:
                 check_storable(variables[name], Code.BAD_REQUEST, at=pointer("variables", name))
                 size += (count - 1) * len(orjson.dumps(variables[name]))
         Limit.BODY.check(size, "/variables")
+
+    def warnings(self) -> list[Issue]:
+        """For the literals that a double cannot hold."""
+        found: list[Issue] = []
+        token = self.tree.loc.start_token if self.tree.loc else None
+        while token and len(found) < decimals.MOST_WARNINGS:
+            if (
+                token.kind is TokenKind.FLOAT
+                and token.value
+                and decimals.is_rounded(token.value, float(token.value))
+            ):
+                place = f"at line {token.line}, column {token.column}, "
+                found.append(decimals.warning("/query", token.value, place))
+            token = token.next
+        return found
 
 
 def parse_document(text: str) -> Document:

@@ -15,7 +15,7 @@ from memorix_api.calls import Call
 from memorix_api.gateway import as_refusal
 from memorix_api.graphql.documents import Document, parse_document
 from memorix_api.graphql.schema import JSON_SCALAR, Context, Mutation, Query
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.values import JsonObject
 
 _LONGEST_CACHED = 1024
@@ -43,8 +43,10 @@ SCHEMA = _Schema(
 _FOR_VALIDATION = build_schema(SCHEMA.as_str())
 
 
-async def execute(call: Call, text: str, variables: JsonObject, operation_name: str | None) -> JsonObject:
-    """The reply has no `data` if nothing was run."""
+async def execute(
+    call: Call, text: str, variables: JsonObject, operation_name: str | None, warnings: list[Issue]
+) -> JsonObject:
+    """The reply has no `data` if nothing was run. The document's own warnings join `warnings`."""
     request_id = call.exchange.request_id
     try:
         if len(text) <= _LONGEST_CACHED:
@@ -57,6 +59,7 @@ async def execute(call: Call, text: str, variables: JsonObject, operation_name: 
             message = "expected the name of one of the document's operations"
             raise MemorixError.at(Code.BAD_REQUEST, "/operationName", message)
         document.check_variables(variables)
+        warnings += document.warnings()
     except GraphQLError as error:
         return {"errors": [_entry(error, request_id)]}
     except MemorixError as error:

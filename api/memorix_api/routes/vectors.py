@@ -12,7 +12,7 @@ _ITEM = {"objectType": "risks", "contentType": "snapshots", "recordId": "registe
 _VECTORS = {"model": "m1", "items": [_ITEM | {"vector": [0.1, 0.2, 0.3]}]}
 
 
-@router.route("PUT /api/data/vectors", Grant.WRITE, Docs(_VECTORS))
+@router.route("PUT /api/data/vectors", Grant.WRITE, Docs(_VECTORS, doubles=False))
 async def put_vectors(call: Call, body: VectorsRequest) -> replies.Results:
     """Store your own vectors for up to 1,000 records"""
     return await call.runtime.vectors.put(call.scope, body)

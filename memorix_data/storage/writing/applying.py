@@ -22,7 +22,7 @@ from memorix_data.rules.effects import (
 from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage import vectors
-from memorix_data.storage.codec import encode
+from memorix_data.storage.codec import encode, encode_row
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
 from memorix_data.storage.writing.writes import Writes
 
@@ -69,8 +69,7 @@ class _Applier:
     def revise(self, effect: Revised) -> None:
         content_type, address = effect.content_type, effect.address
         key = row_key(address.record_id, address.variant)
-        row = encode({"_id": key, **effect.row})
-        Limit.STORED_RECORD.check(len(row.raw))
+        row = encode_row({"_id": key, **effect.row})
         entry = {"_id": revision_key(address, effect.row["revision"]), **effect.entry, "record": row}
         self.writes.insert(self.tenant.revisions(content_type.category), entry)
         # Of several revisions in one round, only the last has to reach the row.
@@ -101,9 +100,11 @@ class _Applier:
             entry = self._new_entries[effect.address] = {"_id": key, **listing, "values": values}
             self.writes.insert(self.tenant.directory, entry)
         else:
-            change = {"$set": listing, "$addToSet": {"values": {"$each": values}}}
-            change["$unset"] = {name: True for name in ("subject", "deleted") if name not in listing}
-            self.writes.update(self.tenant.directory, key, change, upsert=True)
+            change: JsonObject = dict.fromkeys(("subject", "deleted"), "$$REMOVE")
+            change |= {name: {"$literal": value} for name, value in listing.items()}
+            # $addToSet would compare each value with every other, for minutes in a record that has many.
+            change["values"] = {"$setUnion": [{"$ifNull": ["$values", []]}, {"$literal": values}]}
+            self.writes.update(self.tenant.directory, key, [{"$set": change}], upsert=True)
 
     def observe(self, effect: Observed) -> None:
         if entry := self._new_entries.get(effect.address):

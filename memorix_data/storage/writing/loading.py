@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+import orjson
+
 from memorix_data.errors import MemorixError
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
@@ -15,7 +17,7 @@ from memorix_data.rules.effects import Link
 from memorix_data.rules.linking import SetLink
 from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.vectors import StoreVector
-from memorix_data.rules.visibility import is_deleted
+from memorix_data.rules.visibility import is_deleted, shown
 from memorix_data.rules.writing import Restore
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Filter, Session
@@ -25,9 +27,14 @@ from memorix_data.storage.routes import sweep_times
 from memorix_data.storage.vectors import load_heads
 
 
-async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, session: Session) -> State:
-    """Raises the atomic batch limit where the rows would not fit in memory together."""
-    loader = _Loader(tenant, session, State(now))
+async def load_state(
+    tenant: Tenant, commands: Sequence[Command], now: Instant, session: Session, whole: bool
+) -> State:
+    """Raises the atomic batch limit where the rows would not fit in memory together.
+
+    Commands that need not run as a `whole` meet it sooner, by their rows' size as stored.
+    """
+    loader = _Loader(tenant, session, State(now), whole)
     addresses: defaultdict[ContentType, set[Address]] = defaultdict(set)
     timed: list[RowCommand] = []
     for command in commands:
@@ -53,20 +60,31 @@ async def load_state(tenant: Tenant, commands: Sequence[Command], now: Instant, 
 
 
 class _Loader:
-    def __init__(self, tenant: Tenant, session: Session, state: State) -> None:
+    def __init__(self, tenant: Tenant, session: Session, state: State, whole: bool) -> None:
         self.tenant = tenant
         self.session = session
         self.state = state
+        self.whole = whole
         self.budget = Limit.ATOMIC_BATCH.most
 
-    async def _bodies(
-        self, collection: driver.Collection, where: Filter, **options: object
-    ) -> list[JsonObject]:
-        page = await driver.find_within(collection, where, self.budget, session=self.session, **options)
-        if page.cut_short:
-            raise Limit.ATOMIC_BATCH.exceeded()
-        self.budget -= page.size
-        return page.documents
+    async def _bodies(self, collection: driver.Collection, where: Filter) -> list[JsonObject]:
+        if not self.whole:
+            page = await driver.find_within(collection, where, self.budget, session=self.session)
+            if page.cut_short:
+                raise Limit.ATOMIC_BATCH.exceeded()
+            self.budget -= page.size
+            return page.documents
+        found: list[JsonObject] = []
+        rest = where
+        while True:
+            page = await driver.find_within(collection, rest, Limit.PAGE.most, session=self.session)
+            self.budget -= sum(len(orjson.dumps(shown(each, None))) for each in page.documents)
+            if self.budget < 0:
+                raise Limit.ATOMIC_BATCH.exceeded()
+            found += page.documents
+            if not page.cut_short:
+                return found
+            rest = {"$and": [where, {"_id": {"$nin": [each["_id"] for each in found]}}]}
 
     async def slots(self, content_type: ContentType, addresses: Iterable[Address]) -> None:
         absent = {row_key(address.record_id, address.variant): address for address in addresses}

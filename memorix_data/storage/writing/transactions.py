@@ -14,8 +14,8 @@ from pymongo.read_concern import ReadConcern
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.storage import driver
-from memorix_data.storage.refusals import DeploymentRefusal, refusal_of
 from memorix_data.storage.driver import Client, Collection, Session
+from memorix_data.storage.refusals import DeploymentRefusal, refusal_of
 from memorix_data.storage.writing.pulse import Pulse, while_moving
 
 T = TypeVar("T")
