@@ -27,6 +27,7 @@ from memorix_data.settings import Settings
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Client
 from memorix_data.storage.secrets import cursor_secret
+from memorix_data.storage.upgrading import upgrade
 
 
 class Runtime:
@@ -67,6 +68,7 @@ class Runtime:
         client = driver.connect(settings.mongo_url.get_secret_value())
         try:
             runtime = cls(settings, client, Cursors(await cursor_secret(client)))
+            await upgrade(client)
             try:
                 async with background.running(client, runtime.duties):
                     yield runtime

@@ -106,7 +106,7 @@ def parse_condition(text: str, declared: Declared) -> tuple[str, str, Any]:
 
 def _operand(text: str, sign: str, kind: str) -> Any:
     from memorix_data.mapping.budget import EvaluationError
-    from memorix_data.mapping.conversions import CASTS
+    from memorix_data.mapping.conversions import to_boolean, to_number
 
     if searches := sign in ("^=", "~="):
         kind = kind.removesuffix("[]") if sign == "~=" and kind.endswith("[]") else "string"
@@ -124,7 +124,7 @@ def _operand(text: str, sign: str, kind: str) -> Any:
         return text
     if type(value) is float:
         return json_value(text, "--where")
-    if cast := CASTS.get("number" if kind == "integer" else kind):
+    if cast := {"number": to_number, "integer": to_number, "boolean": to_boolean}.get(kind):
         with suppress(EvaluationError):  # the service names the mismatch
             return cast(text)
     return value

@@ -90,18 +90,26 @@ class Source:
     select: tuple[Path, ...] = ()
     markdown: bool = False
     """Whether the records keep their markdown."""
+    computed: tuple[str, ...] = (PROPERTIES,)
+    """The roots whose values MongoDB does not have."""
 
     def filtered(self, predicate: Predicate) -> "Source":
         """Only the rows that also pass `predicate`. MongoDB gets every part of it that it can test."""
         parts = conjuncts(predicate)
-        stored = [part for part in parts if not _is_computed(part)]
+        stored = [part for part in parts if not self._is_computed(part)]
         named = [ids for ids in (self.record_ids, *map(_named_ids, stored)) if ids is not None]
         return replace(
             self,
             record_ids=frozenset.intersection(*named) if named else None,
             where=all_of([self.where, *stored]),
-            residual=all_of([self.residual, *filter(_is_computed, parts)]),
+            residual=all_of([self.residual, *filter(self._is_computed, parts)]),
         )
+
+    def _is_computed(self, predicate: Predicate) -> bool:
+        return bool(joins(predicate)) or any(term.path[0] in self.computed for term in terms(predicate))
+
+    def computing(self, root: str) -> "Source":
+        return replace(self, where=EVERYTHING, computed=(*self.computed, root)).filtered(self.where)
 
     def among(self, record_ids: frozenset[str]) -> "Source":
         return replace(
@@ -119,7 +127,7 @@ class Source:
 
     @property
     def has_computed_keys(self) -> bool:
-        return any(term.path[0] == PROPERTIES for term in self._key_terms)
+        return any(term.path[0] in self.computed for term in self._key_terms)
 
     @property
     def _key_terms(self) -> list[Term]:
@@ -133,10 +141,6 @@ class Source:
         paths = [term.path for term in (*self._key_terms, *terms(self.residual))]
         paths += [each.path for each in bindings if each.path]
         return any(path[0] == "_markdown" for path in paths) or any(each.mapping for each in bindings)
-
-
-def _is_computed(predicate: Predicate) -> bool:
-    return bool(joins(predicate)) or any(term.path[0] == PROPERTIES for term in terms(predicate))
 
 
 def _named_ids(part: Predicate) -> frozenset[str] | None:

@@ -76,7 +76,7 @@ class Reader:
         if request.revision is None:
             row = await self._point_reads.row(tenant.rows(content_type), key, markdown=request.markdown)
         else:
-            row = await records.revision_of(tenant, content_type.category, address, request.revision)
+            row = await records.revision_of(tenant, content_type, address, request.revision)
         if row is None or (is_deleted(row) and not request.include_deleted):
             raise not_found(address, request.revision)
         return shown(row, scope.caller, markdown=request.markdown)
@@ -87,11 +87,11 @@ class Reader:
         bound_to = ("history", scope.org, *address)
         before = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
         tenant = Tenant(self._client, scope.org)
-        page = await records.history_page(tenant, content_type.category, address, before, request.limit)
+        page = await records.history_page(tenant, content_type, address, before, request.limit)
         states = {entry["record"]["revision"]: entry["record"] for entry in page.documents}
         if page.cut_short:
             earlier = min(states) - 1
-            states[earlier] = await records.revision_of(tenant, content_type.category, address, earlier)
+            states[earlier] = await records.revision_of(tenant, content_type, address, earlier)
         items = await paced(
             _revision(entry, states.get(entry["record"]["revision"] - 1), scope.caller)
             for entry in page.documents

@@ -8,7 +8,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage.driver import Client, Collection
 
-STORAGE_FORMAT = 1
+STORAGE_FORMAT = 2
 """The version of what docs/storage.md describes."""
 
 OPERATIONAL = "operational"

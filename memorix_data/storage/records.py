@@ -2,14 +2,19 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, count
+
+import orjson
 
 from memorix_data.format.address import Address
+from memorix_data.format.limits import Limit
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType, ObjectType
 from memorix_data.rules.commands import Slot
-from memorix_data.storage import driver
+from memorix_data.storage import driver, histories
 from memorix_data.storage.driver import Page, Session
+from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import (
     Tenant,
     directory_address,
@@ -32,17 +37,32 @@ async def rows_of_subject(tenant: Tenant, content_type: ContentType, record_id: 
     return await driver.find_within(tenant.rows(content_type), where, budget, **options)
 
 
-async def revision_of(tenant: Tenant, category: str, address: Address, revision: int) -> JsonObject | None:
-    found = await driver.find(tenant.revisions(category), {"_id": revision_key(address, revision)})
+async def revision_of(
+    tenant: Tenant, content_type: ContentType, address: Address, revision: int
+) -> JsonObject | None:
+    found = await driver.find(
+        tenant.revisions(content_type.category), {"_id": revision_key(address, revision)}
+    )
+    await histories.fill_in(tenant, content_type, (each["record"] for each in found))
     return found[0]["record"] if found else None
 
 
 async def history_page(
-    tenant: Tenant, category: str, address: Address, before: int | None, limit: int
+    tenant: Tenant, content_type: ContentType, address: Address, before: int | None, limit: int
 ) -> Page:
     """Revisions, newest first."""
     keys = under(*address) | ({"$lt": revision_key(address, before)} if before else {})
-    return await driver.find_page(tenant.revisions(category), {"_id": keys}, limit, sort=[("_id", -1)])
+    page = await driver.find_page(
+        tenant.revisions(content_type.category), {"_id": keys}, limit, sort=[("_id", -1)]
+    )
+    records = [each["record"] for each in page.documents]
+    shortened = list(map(histories.is_shortened, records))
+    await histories.fill_in(tenant, content_type, records)
+    for index in compress(count(), shortened):
+        page.size += len(orjson.dumps(records[index][HISTORY]))
+        if index and page.size > Limit.PAGE.most:
+            return Page(page.documents[:index], page.size, True)
+    return page
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,18 @@ from pymongo import ReturnDocument
 
 from memorix_data.errors import StartupError
 from memorix_data.storage import driver
-from memorix_data.storage.driver import SYSTEM_DATABASE, Client
+from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection
 from memorix_data.storage.layout import STORAGE_FORMAT
+
+
+def collection(client: Client) -> Collection:
+    return client[SYSTEM_DATABASE]["secrets"]
 
 
 async def cursor_secret(client: Client) -> bytes:
     """The key that signs cursors, made by whichever worker starts first. Refuses a newer storage format."""
     async with driver.patiently():
-        stored = await client[SYSTEM_DATABASE]["secrets"].find_one_and_update(
+        stored = await collection(client).find_one_and_update(
             {"_id": "cursors"},
             {"$setOnInsert": {"secret": secrets.token_bytes(32), "format": STORAGE_FORMAT}},
             upsert=True,

@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from memorix_data.storage.layout import STORAGE_FORMAT, database_name
 from tests.released import stored
 from tests.released.org import APRIL, AWKWARD, AWKWARD_ID, FEBRUARY, ORG, link, row, vessel
 from tests.service import CONTENT, collections_holding, content_type, drop_org, object_type, pack, record
@@ -187,3 +188,13 @@ async def test_the_same_pack_ensured_anew_wakes_formerly(api):
 def test_a_changed_answer_is_noticed_and_an_added_key_is_not(released, today):
     assert list(stored.differences(released, today))
     assert not list(stored.differences(released, released | {"warnings": []}))
+
+
+async def test_the_start_marks_the_deployment_and_its_orgs_so_that_an_older_release_refuses_them(
+    opened, mongo
+):
+    marks = [
+        *mongo[stored.SYSTEM]["secrets"].find(),
+        *mongo[database_name(ORG, "operational")]["fences"].find(),
+    ]
+    assert [each["format"] for each in marks] == [STORAGE_FORMAT] * 9

@@ -134,7 +134,7 @@ FAULTS = {
     "counts 1 in entity/deletions, but the file has 0": lambda lines: b"\n".join(lines[:-2] + lines[-1:]),
     "follows the checksum": lambda lines: b"\n".join(lines * 2),
     "a document is repeated": lambda lines: resealed([*lines[:-1], lines[-2]]),
-    "later release": edited(b'"storageFormat":1', b'"storageFormat":2'),
+    "later release": edited(b'"storageFormat":2', b'"storageFormat":3'),
     "'operational/fences', which cannot come here": edited(b"entity/deletions", b"operational/fences"),
     "packs and routes were altered": edited(b'"category":"entity"', b'"category":"a/b"'),
     "some are missing": edited(b"objectTypes", b'objectTypes\\":1,\\"x'),
@@ -332,7 +332,7 @@ async def test_an_org_that_is_being_written_to_is_removed_whole(workers, org, mo
 
 async def test_an_org_in_a_newer_format_is_refused_and_left_alone(api, mongo):
     await api.ensure(PACK)
-    fences(mongo, api.org).update_many({}, {"$set": {"format": 2}})
+    fences(mongo, api.org).update_many({}, {"$set": {"format": 3}})
     await outlast_leases()
     for method, path, body in [
         ("POST", CONTENT, record("a")),
@@ -341,13 +341,13 @@ async def test_an_org_in_a_newer_format_is_refused_and_left_alone(api, mongo):
         ("GET", f"/api/orgs/{api.org}/export", None),
     ]:
         refusal = await api.refused(method, path, body)
-        assert refusal["code"] == "STORAGE_FORMAT_UNSUPPORTED" and "format 2" in refusal["message"]
+        assert refusal["code"] == "STORAGE_FORMAT_UNSUPPORTED" and "format 3" in refusal["message"]
 
 
 async def test_a_deployment_in_a_newer_format_is_refused_at_start(mongo, mongo_url, org, monkeypatch):
     system = database_name(org, "operational")  # other tests share the real one
     monkeypatch.setattr(secrets, "SYSTEM_DATABASE", system)
-    mongo[system]["secrets"].insert_one({"_id": "cursors", "secret": b"s", "format": 2})
-    with pytest.raises(StartupError, match="storage format 2"):
+    mongo[system]["secrets"].insert_one({"_id": "cursors", "secret": b"s", "format": 3})
+    with pytest.raises(StartupError, match="storage format 3"):
         async with Runtime.open(Settings(mongo_url=mongo_url)):
             pass

@@ -165,7 +165,7 @@ def _fruitless(plan: Plan, page: Page) -> Iterator[str]:
 async def _stats(reading: Reading, plan: Plan) -> JsonObject:
     stats = await trace.effort(reading.read, reading.read.runs[:])
     stats["rowsFilteredOut"] += reading.rejected
-    sources = [await reading.joins.settled(source) for source in plan.sources]
+    sources = [await reading.prepared(source) for source in plan.sources]
     mismatches = [await trace.type_mismatches(reading.read, source) for source in sources]
     by_key = sources and all(source.record_ids is not None for source in sources)
     path = "IndexScan" if stats["indexes"] or by_key else "Scan"

@@ -48,7 +48,7 @@ class Groups:
         if not self.grouping.keys:
             self._group((), [], [])
         for planned in sources:
-            source = await reading.joins.settled(planned)
+            source = await reading.prepared(planned)
             assert source.aggregation is not None
             if source.filters_in_process or source.has_computed_keys or source.joins:
                 batches = _in_process(reading, source, source.aggregation)

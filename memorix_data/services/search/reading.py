@@ -10,13 +10,16 @@ from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.evaluation import matcher, mismatch_finder, value_of
 from memorix_data.grammar.predicates import PROPERTIES, Predicate, joins
+from memorix_data.metadata.catalog import ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.planning.order import Position, order_key, sortable
 from memorix_data.planning.plan import Plan, Projection, Source
 from memorix_data.planning.projection import presented, properties_of
 from memorix_data.services.search.joins import Joins
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
+from memorix_data.storage import histories
 from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import row_key, split_row_key
 from memorix_data.storage.queries import rows
 from memorix_data.storage.queries.index_order import in_sort_order
@@ -24,6 +27,7 @@ from memorix_data.storage.queries.read import Batches, Read
 from memorix_data.storage.queries.rows import ALL, Wanted
 from memorix_data.storage.queries.subjects import Subjects
 
+_FILLED_AT_ONCE = 16
 SCAN_LIMIT = 100_000
 """The rows whose computed properties one pass may filter, sort or group."""
 
@@ -41,12 +45,17 @@ class Reading:
     def __post_init__(self) -> None:
         self.joins = Joins(Subjects(self.read, self.visible), self.candidates)
 
+    async def prepared(self, source: Source) -> Source:
+        """The source as it is run: with the joins decided that can be, and aware of what revisions lack."""
+        source = await self.joins.settled(source)
+        return source if self.read.moment.is_present else source.computing(HISTORY)
+
     async def page(self, plan: Plan, after: Position | None = None, budget: int = PAGE_BYTES) -> Page:
         page = Page(plan.limit, plan.descending, budget)
         for source in plan.sources:
             if page.following and not plan.descending:
                 break
-            await self._fill(page, plan, await self.joins.settled(source), after)
+            await self._fill(page, plan, await self.prepared(source), after)
         return page
 
     async def _fill(self, page: Page, plan: Plan, source: Source, after: Position | None) -> None:
@@ -80,7 +89,7 @@ class Reading:
 
     async def scan(self, source: Source, after: Position | None = None) -> Batches:
         """Every row that passes the whole filter, with its properties, in address order."""
-        scanned, source = 0, await self.joins.settled(source)
+        scanned, source = 0, await self.prepared(source)
         is_joined = bool(joins(source.residual))
         passing = self._sieve(source.residual) if source.filters_in_process and not is_joined else None
         stored = rows.in_address_order(self.read, source, Wanted(after))
@@ -114,7 +123,20 @@ class Reading:
         return passing
 
     def _with_properties(self, source: Source, stored: Batches) -> Batches:
+        stored = self._whole(source, stored)
         return self._projected(source, source.projection, stored) if source.projection else stored
+
+    def _whole(self, source: Source, stored: Batches) -> Batches:
+        return stored if self.read.moment.is_present else self._with_histories(source.content_type, stored)
+
+    async def _with_histories(self, route: ContentType, stored: Batches) -> Batches:
+        async with aclosing(stored):
+            async for batch in stored:
+                # Whole, the rows may be far larger than the batch that they came in.
+                step = _FILLED_AT_ONCE if any(map(histories.is_shortened, batch)) else len(batch)
+                for start in range(0, len(batch), step or 1):
+                    await histories.fill_in(self.read.tenant, route, batch[start : start + step])
+                    yield batch[start : start + step]
 
     async def _projected(self, source: Source, projection: Projection, stored: Batches) -> Batches:
         async with aclosing(stored):
@@ -140,7 +162,7 @@ class Reading:
         size = 0
         for route in projection.others:
             other = Source(route, route.default_variant, frozenset(found), projection=projection)
-            async with aclosing(rows.in_address_order(self.read, other, ALL)) as batches:
+            async with aclosing(self._whole(other, rows.in_address_order(self.read, other, ALL))) as batches:
                 async for others in batches:
                     for row in others:
                         properties = properties_of(projection, route, row)
@@ -153,7 +175,7 @@ class Reading:
     async def total(self, plan: Plan) -> int:
         total = 0
         for planned in plan.sources:
-            source = await self.joins.settled(planned)
+            source = await self.prepared(planned)
             if source.filters_in_process:
                 total += sum([len(batch) async for batch in self.scan(source)])
             else:
@@ -166,7 +188,7 @@ class Reading:
         """The revision of every record that passes the filter, in address order, a batch at a time."""
         start = Position((), after) if after else None
         for planned in sources:
-            source, route = await self.joins.settled(planned), planned.content_type
+            source, route = await self.prepared(planned), planned.content_type
             if source.filters_in_process:
                 batches = self.scan(source, start)
             else:

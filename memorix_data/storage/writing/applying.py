@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import assert_never
 
+from bson.raw_bson import RawBSONDocument
+
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
 from memorix_data.format.times import Instant
@@ -21,8 +23,9 @@ from memorix_data.rules.effects import (
 )
 from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.visibility import is_deleted
-from memorix_data.storage import vectors
+from memorix_data.storage import histories, vectors
 from memorix_data.storage.codec import encode, encode_row
+from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
 from memorix_data.storage.writing.writes import Writes
 
@@ -70,8 +73,7 @@ class _Applier:
         content_type, address = effect.content_type, effect.address
         key = row_key(address.record_id, address.variant)
         row = encode_row({"_id": key, **effect.row})
-        entry = {"_id": revision_key(address, effect.row["revision"]), **effect.entry, "record": row}
-        self.writes.insert(self.tenant.revisions(content_type.category), entry)
+        self._keep_revision(effect, row)
         # Of several revisions in one round, only the last has to reach the row.
         first = self._first_revisions.setdefault(address, effect)
         if effect.row is self.state.slots[address].row:
@@ -89,6 +91,16 @@ class _Applier:
             self._open_edges(content_type, address, effect.edges)
         elif content_type.discovery:
             self.rediscover(content_type, address, effect.edges)
+
+    def _keep_revision(self, effect: Revised, row: RawBSONDocument) -> None:
+        revisions, before = self.tenant.revisions(effect.content_type.category), effect.before
+        if before and histories.is_replaced(before, effect.row):
+            whole = {"$set": {f"record.{HISTORY}": before[HISTORY]}}
+            self.writes.update(revisions, revision_key(effect.address, before["revision"]), whole)
+        if histories.is_long(effect.row):
+            row = encode({**row, HISTORY: len(effect.row[HISTORY])})
+        key = revision_key(effect.address, effect.row["revision"])
+        self.writes.insert(revisions, {"_id": key, **effect.entry, "record": row})
 
     def _list(self, effect: Revised) -> None:
         key, listing = directory_key(effect.address), _listing(effect.row)

@@ -75,6 +75,10 @@ async def erect(tenant: Tenant) -> None:
         await tenant.fences.bulk_write([UpdateOne({"_id": n}, fresh, upsert=True) for n in range(FENCES)])
 
 
+async def mark_format(tenant: Tenant) -> None:
+    await _update_all(tenant, {"$max": {"format": STORAGE_FORMAT}})
+
+
 class CatalogMovedError(Exception):
     """The org's packs changed after they were read."""
 

@@ -19,7 +19,7 @@ from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.vectors import StoreVector
 from memorix_data.rules.visibility import is_deleted, shown
 from memorix_data.rules.writing import Restore
-from memorix_data.storage import driver
+from memorix_data.storage import driver, histories
 from memorix_data.storage.driver import Filter, Session
 from memorix_data.storage.layout import Tenant, address_key, directory_address, revision_key, row_key, under
 from memorix_data.storage.records import load_observations
@@ -160,6 +160,9 @@ class _Loader:
             # The revision before a logical delete also knows whether the record was archived.
             where = {"_id": revision_key(address, restore.revision or slot.revision - 1)}
             found = await self._bodies(self.tenant.revisions(category), where)
+            await histories.fill_in(
+                self.tenant, restore.content_type, (each["record"] for each in found), self.session
+            )
             slot.earlier = found[0]["record"] if found else None if restore.revision else slot.row
         if slot.earlier is None:
             which = {"body.revision": restore.revision} if restore.revision else {"revision": slot.revision}
