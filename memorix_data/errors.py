@@ -13,6 +13,7 @@ class Code(Enum):
     """The one list of error codes. A member's name is the code that callers see."""
 
     BAD_JSON = 400, "Send the body as one JSON value."
+    BAD_ENCODING = 400, "Send a whole gzip stream, or the plain body with no Content-Encoding."
     BAD_REQUEST = 400, "Correct the parameters named; /docs lists what each route takes."
     BAD_CURSOR = 400, "Send the cursor unchanged with the same query, or start again without one."
     QUERY_INVALID = 400, "Correct the query at the pointer given."
@@ -30,6 +31,7 @@ class Code(Enum):
     AGENT_NOT_FOUND = 404, "GET /api/metadata/agents lists the installed agents."
     RECORD_NOT_FOUND = 404, "Check the address, the variant included."
     METHOD_NOT_ALLOWED = 405, "Use a method from the Allow header."
+    REQUEST_TIMEOUT = 408, "Nothing was written. Send the request again, without pauses."
     CATALOG_CONFLICT = 409, "Change the pack so that it agrees with the other packs and the stored records."
     WRITER_NOT_OWNER = 409, "Write as the caller that the content type names, or use your own content type."
     ADDRESS_OWNED = 409, "Write as the row's owner, or send takeOver with expectedRevision."
@@ -43,6 +45,7 @@ class Code(Enum):
     HISTORY_PRUNED = 410, "Ask for a time after the prune."
     CATALOG_STALE = 412, "GET /api/metadata/raw again, redo the edit and send the new ETag."
     LIMIT_EXCEEDED = 413, "Send less at a time."
+    UNSUPPORTED_ENCODING = 415, "Send the body as gzip, or plain with no Content-Encoding."
     PACK_INVALID = 422, "Correct the issues listed and ensure the pack again."
     RECORD_INVALID = 422, "Correct the envelope at the places listed."
     CONTENT_INVALID = 422, "Make data fit the content type's schema; see GET /api/metadata/effective."

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 from starlette.types import Scope as AsgiScope
 
 from memorix_api.gateway import Exchange
+from memorix_api.uploads import uploaded
 from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format.limits import Limit
 from memorix_data.runtime import Runtime
@@ -17,6 +17,10 @@ from memorix_data.scope import Scope
 from memorix_data.services.access import Claims
 
 _BODY_BYTES_PER_ORG = 4 * Limit.BODY.most
+_BODY_BYTES_PER_WORKER = 8 * Limit.BODY.most
+_SMALL_BODY_BYTES = 64 * 1024
+_SMALL_BODY_OVERDRAFT = 1.25
+"""Small bodies may pass both budgets by this factor, so that large ones never shut them out."""
 _MOST_PARAMETERS = 50
 
 
@@ -50,28 +54,30 @@ class Call:
             raise MemorixError.at(Code.BAD_REQUEST, pointer(name), "this parameter is given more than once")
         return parameters
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """The body as it arrives, with no limit."""
-        more = True
-        while more:
-            message = await self.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            more = message.get("more_body", False)
-            yield message.get("body", b"")
+    def chunks(self, *, bounded: bool = False) -> AsyncIterator[bytes]:
+        """The body as it arrives, inflated. Unless `bounded`, it may be of any size and take any time."""
+        return uploaded(self.receive, self.header("content-encoding"), bounded=bounded)
 
     async def body(self) -> bytes:
-        """The whole body. It is refused as soon as it passes its limit, or its org's share of memory."""
+        """The whole body. It is refused as soon as it passes its limit, or a budget of memory."""
         Limit.BODY.check(int(self.exchange.headers.get(b"content-length", 0)))
         parts = []
-        async for chunk in self.chunks():
+        async for chunk in self.chunks(bounded=True):
             parts.append(chunk)
-            self.held += len(chunk)
-            self.bodies[self.scope.org] += len(chunk)
-            Limit.BODY.check(self.held)
-            if self.bodies[self.scope.org] > _BODY_BYTES_PER_ORG:
-                raise MemorixError(Code.BUSY, "This org has too many large requests under way.")
+            self._hold(len(chunk))
         return b"".join(parts)
+
+    def _hold(self, size: int) -> None:
+        if not size:
+            return
+        self.held += size
+        self.bodies[self.scope.org] += size
+        Limit.BODY.check(self.held)
+        allowance = _SMALL_BODY_OVERDRAFT if self.held <= _SMALL_BODY_BYTES else 1
+        if self.bodies[self.scope.org] > _BODY_BYTES_PER_ORG * allowance:
+            raise MemorixError(Code.BUSY, "This org has too many large requests under way.")
+        if self.bodies.total() > _BODY_BYTES_PER_WORKER * allowance:
+            raise MemorixError(Code.BUSY, "The service has too many large requests under way.")
 
     def release(self) -> None:
         if self.held:

@@ -8,6 +8,7 @@ that the first process was killed.
 import asyncio
 import gc
 import multiprocessing
+import os
 import signal
 import socket
 import sys
@@ -26,6 +27,9 @@ from memorix_data.settings import Settings
 
 _REQUEST_GRACE_SECONDS = 20
 _STOP_SECONDS = 50
+# glibc would raise these to 32 MiB and more, and each driver thread's arena would then keep the buffers
+# of its largest replies: three times the memory that large pages need. It reads them as a process starts.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "MALLOC_TRIM_THRESHOLD_": str(2**22)}
 
 log = structlog.get_logger()
 
@@ -38,6 +42,8 @@ class Workers:
 
     def start(self) -> None:
         """Return once every worker serves. The demo is loaded before any of them takes a request."""
+        for name, value in _ALLOCATOR.items():
+            os.environ.setdefault(name, value)
         if self._settings.demo:
             self._add(demo=True).wait_until_ready()
         others = [self._add() for _ in range(self._settings.workers - len(self._workers))]
@@ -118,11 +124,13 @@ def _work(settings: Settings, listener: socket.socket, pipe: "Connection[str | N
 
     from memorix_api.app import create_app
     from memorix_api.demo import load_demo
+    from memorix_api.protocol import Protocol
 
     app = create_app(settings)
     config = uvicorn.Config(
         app,
         lifespan="off",  # entered below, where a failure can still be put in a sentence
+        http=Protocol,
         ws="none",
         log_config=None,
         access_log=False,

@@ -186,21 +186,26 @@ async def test_an_orgs_slow_queries_hold_up_only_its_other_queries(api, stocked,
     assert sum(each.is_success for each in await asyncio.gather(*queries)) == read_limits.AT_ONCE
 
 
-async def test_unfinished_bodies_are_bounded_for_each_org(api, stocked, monkeypatch):
-    monkeypatch.setattr("memorix_api.calls._BODY_BYTES_PER_ORG", 1000)
-    gate = Gate()
+@pytest.mark.parametrize("budget", ["ORG", "WORKER"])
+async def test_unfinished_bodies_are_bounded_and_leave_room_for_small_ones(api, stocked, monkeypatch, budget):
+    monkeypatch.setattr(f"memorix_api.calls._BODY_BYTES_PER_{budget}", MIB)
+    gate, small = Gate(), b'{"find": "things"}'
+    large = small.ljust(100_000)
 
     async def trickle():
-        yield b" " * 999
+        yield b" " * MIB
         await gate.wait()
 
     held = asyncio.create_task(api.http.post(QUERY, content=trickle(), headers={"x-memorix-org-id": api.org}))
     await gate.reached_by(1)
-    assert_busy(await api.send("POST", QUERY, {"find": "things"}))
-    await stocked.post(QUERY, {"find": "things"})
+    assert_busy(await api.send("POST", QUERY, large))
+    assert (await stocked.send("POST", QUERY, large)).status_code == (200 if budget == "ORG" else 429)
+    assert (await api.refused("POST", QUERY, small))["status"] == 400
+    await stocked.post(QUERY, small)
     gate.opened.set()
     await held
-    assert (await api.refused("POST", QUERY, {"find": "things"}))["status"] == 400
+    assert (await api.refused("POST", QUERY, large))["status"] == 400
+    await stocked.post(QUERY, large)
 
 
 def test_every_limit_is_in_the_manual():
