@@ -45,6 +45,8 @@ services:
       MEMORIX_MONGO_URL: mongodb://mongodb:27017/?replicaSet=rs0
       MEMORIX_WORKERS: "${MEMORIX_WORKERS:-2}"
       MEMORIX_DEMO: "${MEMORIX_DEMO:-false}"
+      MEMORIX_ROOT_PATH: "${MEMORIX_ROOT_PATH:-}"
+      MEMORIX_MCP_ORIGINS: "${MEMORIX_MCP_ORIGINS:-}"
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/ready')"]
       interval: 10s

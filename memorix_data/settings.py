@@ -1,13 +1,15 @@
 """Configuration. Each setting is also the environment variable `MEMORIX_<NAME>`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 _KNOWN_MODELS = {"minilm": "Xenova/all-MiniLM-L6-v2"}
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def _model_sources(value: object) -> object:
@@ -27,17 +29,42 @@ def _model_sources(value: object) -> object:
     return sources
 
 
+def _root_path(text: str) -> str:
+    """`memorix`, `/memorix` and `/memorix/` are all `/memorix`. The root is empty."""
+    path = f"/{text.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*", path):
+        raise ValueError(f"expected a path like /memorix, of letters, digits and ._~-, not {text!r}")
+    return path
+
+
+def _origins(value: object) -> object:
+    """Reads `https://a.example,http://localhost:6274`, and spells each as a browser does."""
+    if not isinstance(value, str):
+        return value
+    origins = []
+    for entry in map(str.strip, value.lower().split(",")):
+        if not (found := re.fullmatch(r"([a-z][a-z0-9+.-]*)://([][a-z0-9._:-]+)/?", entry)):
+            raise ValueError(f"expected an origin like https://app.example, not {entry!r}")
+        scheme, host = found.groups()
+        origins.append(f"{scheme}://{host.removesuffix(_DEFAULT_PORTS.get(scheme, ''))}")
+    return origins
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MEMORIX_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
     port: int = Field(default=8080, ge=1, le=65535)
+    root_path: Annotated[str, AfterValidator(_root_path)] = ""
+    """The path under which a proxy publishes the service."""
     workers: int = Field(default=1, ge=1)
     demo: bool = False
     mongo_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("memorix"))
     mongod: Path | None = None
     admin_key: SecretStr | None = None
+    mcp_origins: Annotated[frozenset[str], NoDecode, BeforeValidator(_origins)] = frozenset()
+    """With keys on, the origins beside the service's own whose pages may call `/mcp`."""
     log_level: Literal["info", "warning", "error"] = "info"
     queue_size: int = Field(default=20_000, ge=1)
     """The commands that one org may have waiting in one worker."""

@@ -1,15 +1,15 @@
 """The ASGI application."""
 
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 
 from fastapi import FastAPI
 from fastapi.telemetry import TelemetryConfig
-from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from memorix_api import explorer, graphql, mcp, observability
+from memorix_api.dispatch import Dispatch
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
 from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service, vectors
@@ -37,18 +37,13 @@ ENDPOINTS: tuple[Endpoint, ...] = tuple(endpoint for router in _ROUTERS for endp
 
 class _Application(FastAPI):
     def openapi(self) -> JsonObject:
-        return _document()
+        root = self.state.settings.root_path
+        return _document() | {"servers": [{"url": root}]} if root else _document()
 
     def build_middleware_stack(self) -> ASGIApp:
         """The gateway alone: it renders every error, and FastAPI's own five layers would only add cost."""
-        fixed = {
-            each.path: each.app for each in self.routes if isinstance(each, Route) and "{" not in each.path
-        }
-
-        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-            return fixed.get(scope.get("path", ""), self.router)(scope, receive, send)
-
-        return Gateway(dispatch, is_open=self.state.is_open)
+        settings = self.state.settings
+        return Gateway(Dispatch(self.router, settings.root_path), settings)
 
 
 @cache
@@ -71,5 +66,5 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     telemetry: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False}
     app = _Application(lifespan=lifespan, openapi_url=None, redirect_slashes=False, telemetry=telemetry)
     app.router.routes.extend(routes_of(ENDPOINTS))
-    app.state.is_open = settings.admin_key is None
+    app.state.settings = settings
     return app

@@ -1,4 +1,4 @@
-"""What every request passes through: its id, the open-mode guard, error rendering, logs and metrics."""
+"""What every request passes through: its id, the guard against web pages, errors, logs and metrics."""
 
 import ipaddress
 import random
@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from memorix_api import observability
+from memorix_api.dispatch import Dispatch
 from memorix_api.replies import error_reply
 from memorix_data.errors import Code, MemorixError
+from memorix_data.settings import Settings
 
 EXCHANGE = "memorix.exchange"
 _CLIENT_LEFT = 499
@@ -34,9 +36,10 @@ class Exchange:
 
 
 class Gateway:
-    def __init__(self, app: ASGIApp, *, is_open: bool) -> None:
+    def __init__(self, app: Dispatch, settings: Settings) -> None:
         self._app = app
-        self._is_open = is_open
+        self._is_open = settings.admin_key is None
+        self._mcp_origins = {origin.encode() for origin in settings.mcp_origins}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -58,10 +61,8 @@ class Gateway:
             await send(message)
 
         try:
-            if self._is_open and not _is_local(headers.get(b"host", b"localhost"), headers.get(b"origin")):
-                raise MemorixError(
-                    Code.FORBIDDEN, "Without keys the service refuses a foreign Host or Origin."
-                )
+            scope["path"] = self._app.route_path(scope["path"])
+            self._guard(scope["path"], headers.get(b"host", b"localhost"), headers.get(b"origin"))
             await self._app(scope, receive, send_marked)
         except ClientDisconnect:
             pass
@@ -77,6 +78,19 @@ class Gateway:
                 request_id, method, exchange.route, exchange.status or _CLIENT_LEFT, seconds, exchange.org
             )
         return None
+
+    def _guard(self, path: str, host: bytes, origin: bytes | None) -> None:
+        if self._is_open:
+            if not _is_local(host, origin):
+                raise MemorixError(
+                    Code.FORBIDDEN, "Without keys the service refuses a foreign Host or Origin."
+                )
+        elif origin is not None and path == "/mcp":  # the protocol requires this, keys or not
+            own = (b"http://" + host.lower(), b"https://" + host.lower())
+            if origin.lower() not in (*own, *self._mcp_origins):
+                raise MemorixError(
+                    Code.FORBIDDEN, "/mcp refuses an Origin that is not in MEMORIX_MCP_ORIGINS."
+                )
 
 
 def as_refusal(error: Exception, request_id: str) -> MemorixError:

@@ -54,7 +54,9 @@ def serve(settings: Settings) -> NoReturn:
         running.callback(workers.stop)
         workers.start()
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        print(f"Memorix is ready at http://{host}:{settings.port} (API reference at /docs)", flush=True)
+        root = settings.root_path
+        url = f"http://{host}:{settings.port}{root}"
+        print(f"Memorix is ready at {url} (API reference at {root}/docs)", flush=True)
         workers.supervise()
 
 

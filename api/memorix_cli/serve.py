@@ -13,6 +13,9 @@ def serve(
         Option(help="Where to listen. Beyond loopback, set MEMORIX_ADMIN_KEY.", show_default="127.0.0.1"),
     ] = None,
     port: Annotated[int | None, Option(help="The port to listen on.", show_default="8080")] = None,
+    root_path: Annotated[
+        str | None, Option(help="The path under which a proxy publishes the service, such as /memorix.")
+    ] = None,
     mongo_url: Annotated[
         str | None, Option(help="A replica set or sharded cluster.", show_default="an embedded MongoDB")
     ] = None,
@@ -29,5 +32,13 @@ def serve(
     from memorix_api.server import main  # the other commands start faster without it
 
     raise typer.Exit(
-        main(host=host, port=port, mongo_url=mongo_url, data_dir=data_dir, workers=workers, demo=demo or None)
+        main(
+            host=host,
+            port=port,
+            root_path=root_path,
+            mongo_url=mongo_url,
+            data_dir=data_dir,
+            workers=workers,
+            demo=demo or None,
+        )
     )

@@ -35,7 +35,14 @@ CHECKED_INSIDE = {"/graphql", "/mcp"}
 
 @pytest.fixture(scope="module")
 async def keyed(mongo_url):
-    app = create_app(Settings(mongo_url=mongo_url, admin_key=ADMIN_KEY, log_level="warning"))
+    app = create_app(
+        Settings(
+            mongo_url=mongo_url,
+            admin_key=ADMIN_KEY,
+            log_level="warning",
+            mcp_origins="https://App.example:443/, http://localhost:6274",
+        )
+    )
     async with (
         app.router.lifespan_context(app),
         httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://memorix.example") as client,
@@ -227,3 +234,22 @@ async def test_no_key_or_record_content_reaches_the_log(admin, service):
 async def test_open_mode_refuses_a_foreign_host_or_origin(http, headers, admitted):
     for path in ("/health", "/api/keys"):
         assert (await http.get(path, headers=headers)).status_code == (200 if admitted else 403)
+
+
+@pytest.mark.parametrize(
+    ("origin", "status"),
+    [
+        ("https://memorix.example", 200),
+        ("https://app.example", 200),
+        ("http://localhost:6274", 200),
+        ("http://app.example", 403),
+        ("https://app.example.other.example", 403),
+        ("http://localhost:3000", 403),
+        ("null", 403),
+    ],
+)
+async def test_with_keys_mcp_takes_only_its_own_origin_and_those_allowed(admin, origin, status):
+    ping, headers = {"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"origin": origin}
+    for path in ("/mcp", "/mcp/"):
+        assert (await admin.send("POST", path, ping, headers)).status_code == status
+    assert (await admin.send("GET", AGENTS, headers=headers)).status_code == 200

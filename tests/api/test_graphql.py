@@ -177,3 +177,23 @@ async def test_the_manuals_examples_run(http, org):
     create, find = re.findall(r"(?s)```graphql\n(.*?)```", manual.replace("default::", f"{org}::"))
     made = (await graphql(api, create))["data"]["createObject"]
     assert (await graphql(api, find))["data"]["findObjects"] == {"objects": [made], "total": 1}
+
+
+@pytest.mark.parametrize("nothing", ["", None, [], "{}", "null"])
+async def test_an_empty_name_or_empty_variables_count_as_absent(api, nothing):
+    body = {
+        "query": "query A { __typename }",
+        "operationName": "",
+        "variables": nothing,
+        "extensions": nothing,
+    }
+    for path in ("/graphql", "/graphql/"):
+        assert await api.post(path, body) == {"data": {"__typename": "Query"}}
+
+
+async def test_variables_may_be_json_text(api):
+    query = "query ($shown: Boolean!) { __typename @include(if: $shown) }"
+    assert await graphql(api, query, '{"shown": true}') == {"data": {"__typename": "Query"}}
+    for text in ("{shown", "1"):
+        refusal = await api.refused("POST", "/graphql", {"query": query, "variables": text})
+        assert (refusal["code"], refusal["issues"][0]["path"]) == ("BAD_REQUEST", "/variables")

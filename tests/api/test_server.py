@@ -94,6 +94,7 @@ def test_a_taken_port_is_refused_before_anything_is_created(tmp_path):
     [
         ({"host": "0.0.0.0"}, "loopback only.*MEMORIX_ADMIN_KEY"),
         ({"port": "http", "workers": 0}, "MEMORIX_PORT: .*integer.*MEMORIX_WORKERS: .*1"),
+        ({"root_path": "/a b", "mcp_origins": "a.example"}, "ROOT_PATH: .*/memorix.*MCP_ORIGINS: .*https://"),
         ({"mongo_url": "no url"}, "not a valid MongoDB URL"),
     ],
 )

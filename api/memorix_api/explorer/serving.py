@@ -15,7 +15,7 @@ _FOLDER = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "base-uri 'self'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
@@ -31,21 +31,24 @@ async def explorer_file(call: Call) -> Reply:
 
 
 def _reply(call: Call, name: str) -> Reply:
-    reply = _files().get(name)
+    reply = _files(call.asgi["app"].state.settings.root_path).get(name)
     if reply is None:
         raise MemorixError(Code.NOT_FOUND, "There is no such file.")
     return Reply(b"", 304, reply.headers) if call.header("if-none-match") == reply.headers["etag"] else reply
 
 
 @cache
-def _files() -> dict[str, Reply]:
+def _files(root_path: str) -> dict[str, Reply]:
     """A request only ever looks a name up here, so it cannot reach the file system."""
     paths = (path for path in _FOLDER.rglob("*") if path.suffix in _MEDIA_TYPES)
-    return {path.relative_to(_FOLDER).as_posix(): _file(path) for path in paths}
+    return {path.relative_to(_FOLDER).as_posix(): _file(path, root_path) for path in paths}
 
 
-def _file(path: Path) -> Reply:
+def _file(path: Path, root_path: str) -> Reply:
     body = path.read_bytes()
+    if root_path and path.suffix == ".html":
+        # Every link is relative, and the page may have been asked for without its last slash.
+        body = body.replace(b"<title>", f'<base href="{root_path}/">\n  <title>'.encode(), 1)
     headers = {
         "content-security-policy": _POLICY,
         # Revalidated on every load, so an upgrade never mixes old modules with new ones.

@@ -1,27 +1,40 @@
 """The object store over GraphQL."""
 
-from typing import Any, NotRequired
+from typing import Annotated, Any, NotRequired
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from memorix_api.calls import Call
 from memorix_api.lazy_import import import_aside
 from memorix_api.routing import Docs, Needs, Router, with_warnings
-from memorix_data.errors import Issue
+from memorix_data.errors import Issue, MemorixError
 from memorix_data.format.shapes import Shape
-from memorix_data.format.values import JsonObject
+from memorix_data.format.values import Json, JsonObject, parse_json
 
 router = Router("Agents")
 
 _EXAMPLE = {"query": '{ findObjects(memoryRef: "default::market", type: "competitor") { objects total } }'}
 
 
+def _members(value: Json) -> Json:
+    """Clients spell no members as "" or [], and some send the object as JSON text."""
+    if value in ("", []):
+        return None
+    try:
+        return parse_json(value.encode()) if isinstance(value, str) else value
+    except MemorixError:
+        raise ValueError("expected an object, or one as JSON text") from None
+
+
+_Members = Annotated[JsonObject | None, BeforeValidator(_members)]
+
+
 class GraphqlRequest(Shape):
     query: str
-    variables: JsonObject | None = None
+    variables: _Members = None
     operation_name: str | None = None
-    extensions: JsonObject | None = Field(None, description="Ignored.")
+    extensions: _Members = Field(None, description="Ignored.")
 
 
 class GraphqlReply(TypedDict):
@@ -40,5 +53,5 @@ async def run_graphql(call: Call, body: GraphqlRequest, warnings: list[Issue]) -
     await import_aside("memorix_api.graphql.execution")
     from memorix_api.graphql.execution import execute
 
-    reply = await execute(call, body.query, body.variables or {}, body.operation_name, warnings)
+    reply = await execute(call, body.query, body.variables or {}, body.operation_name or None, warnings)
     return reply | {"extensions": with_warnings({}, warnings)} if warnings else reply
