@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
@@ -26,7 +27,9 @@ from pymongo.read_concern import ReadConcern
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
-from memorix_data.storage.codec import decode_all
+from memorix_data.pacing import in_turn, in_turns
+from memorix_data.packed import LARGE_BYTES, Packed
+from memorix_data.storage.codec import decode, decode_all
 from memorix_data.storage.read_limits import ReadLimits
 from memorix_data.storage.refusals import refusal_of
 
@@ -36,6 +39,7 @@ Collection: TypeAlias = AsyncIOMotorCollection[Any]
 Session: TypeAlias = AsyncIOMotorClientSession
 ChangeStream: TypeAlias = AsyncIOMotorChangeStream[Any]
 Filter: TypeAlias = Mapping[str, Any]
+_Line: TypeAlias = Literal["keys", "queries", "feeds"]
 
 APPLICATION = "memorix-data"
 SYSTEM_DATABASE = "memorix-system"
@@ -49,7 +53,7 @@ _PING_SECONDS = 3
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
 _RAW_BATCH_ROWS = 4096
-_BATCH_BYTES = 4 * 1024 * 1024
+_BATCH_BYTES = 2 * LARGE_BYTES
 _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
 # Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
 _PASSING = {6, 7, 24, 64, 89, 91, 133, 134, 175, 189, 202, 215, 246, 262, 9001}
@@ -178,9 +182,7 @@ async def patiently() -> AsyncIterator[None]:
             yield
 
 
-def read_permit(
-    collection: Collection, line: Literal["keys", "queries", "feeds"]
-) -> AbstractAsyncContextManager[None]:
+def read_permit(collection: Collection, line: _Line) -> AbstractAsyncContextManager[None]:
     """One of an org's few places for reads. Each kind has its own line, so scans do not hold up the rest."""
 
     async def diagnose() -> MemorixError:
@@ -211,16 +213,34 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
         return await _drain(cursor)
 
 
-async def batches(
+def batches(
     collection: Collection, pipeline: Sequence[Filter], milliseconds: int
 ) -> AsyncGenerator[list[JsonObject], None]:
-    """The pipeline's result, decoded a few megabytes at a time."""
-    cursor: Any = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
+    """The pipeline's result, decoded a few megabytes at a time. A batch may be empty."""
+    cursor = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
+    return _batches(collection, cursor, "queries")
+
+
+def find_batches(
+    collection: Collection, where: Filter, **options: Any
+) -> AsyncGenerator[list[JsonObject], None]:
+    """The matches, as `batches` gives a pipeline's result."""
+    cursor = collection.find(where, batch_size=_BATCH_ROWS, max_time_ms=READ_SECONDS * 1000, **options)
+    return _batches(collection, cursor, "keys")
+
+
+async def _batches(
+    collection: Collection, cursor: Any, line: _Line
+) -> AsyncGenerator[list[JsonObject], None]:
     try:
         while cursor.alive:
-            async with read_permit(collection, "queries"), patiently():
-                batch, _ = await _take(cursor, _BATCH_BYTES, _BATCH_ROWS)
-            if batch:
+            async with read_permit(collection, line), patiently():
+                batch, size = await _take(cursor, _BATCH_BYTES, _BATCH_ROWS)
+            if size > LARGE_BYTES:
+                yield await in_turn(partial(decode_all, batch))
+                # Each loop above keeps its last batch while it waits for the next, so give it a light one.
+                yield []
+            elif batch:
                 yield decode_all(batch)
     except GeneratorExit:
         if cursor.alive:
@@ -266,6 +286,8 @@ class Page:
     """Their bytes as BSON."""
     cut_short: bool
     """Whether more documents match."""
+    following: JsonObject | None = None
+    """The first of those, from `find_page`."""
 
 
 async def find_within(collection: Collection, where: Filter, budget: int, **options: Any) -> Page:
@@ -287,10 +309,29 @@ async def _fill(cursor: Any, budget: int) -> Page:
     return Page(decode_all(taken), size, False)
 
 
-async def find_page(collection: Collection, where: Filter, limit: int, **options: Any) -> Page:
-    """Up to `limit` matches, and fewer if they would pass the size limit of a page."""
-    page = await find_within(collection, where, Limit.PAGE.most, limit=limit + 1, **options)
-    if len(page.documents) > limit:
-        page.documents.pop()
-        page.cut_short = True
+async def find_page(
+    collection: Collection,
+    where: Filter,
+    limit: int,
+    *,
+    budget: int = Limit.PAGE.most,
+    packed: bool = False,
+    **options: Any,
+) -> Page:
+    """Up to `limit` matches in `budget` bytes. With `packed`, those of a large page are `Packed`."""
+    options |= {"limit": limit + 1, "batch_size": _WHOLE_BATCH, "max_time_ms": READ_SECONDS * 1000}
+    cursor: Any = collection.find(where, **options)
+    page = Page([], 0, False)
+    while cursor.alive and page.size <= budget:
+        async with read_permit(collection, "keys"), patiently():
+            taken, size = await _take(cursor, min(_BATCH_BYTES, budget - page.size))
+        page.size += size
+        if packed and page.size > LARGE_BYTES:
+            page.documents += await in_turns(Packed(decode(each)) for each in taken)
+        else:
+            page.documents += decode_all(taken)
+    if cursor.alive:
+        await cursor.close()
+    if page.size > budget or len(page.documents) > limit:
+        page.cut_short, page.following = True, page.documents.pop()
     return page

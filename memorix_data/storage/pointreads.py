@@ -1,6 +1,8 @@
 """Reads of one row each, which share a query when they wait together."""
 
 import asyncio
+from collections.abc import Mapping
+from contextlib import aclosing
 
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
@@ -35,19 +37,29 @@ class PointReads:
             while waiting:
                 reads, waiting[:_MOST_KEYS] = waiting[:_MOST_KEYS], []
                 try:
-                    where = {"_id": {"$in": [key for key, _ in reads]}}
-                    rows = {
-                        row["_id"]: row for row in await driver.find(collection, where, projection=projection)
-                    }
+                    await _answer(collection, reads, projection)
                 except Exception as error:
                     # Those behind have waited as long, and would only wait again for the same answer.
                     reads, waiting[:] = reads + waiting, []
                     for _, future in reads:
                         if not future.done():
                             future.set_exception(error)
-                else:
-                    for key, future in reads:
-                        if not future.done():
-                            future.set_result(rows.get(key))
         finally:
             del self._waiting[group]
+
+
+async def _answer(collection: Collection, reads: _Waiting, projection: JsonObject | None) -> None:
+    """Each reader has its row as soon as it is decoded, so large rows are never all in memory."""
+    where = {"_id": {"$in": [key for key, _ in reads]}}
+    async with aclosing(driver.find_batches(collection, where, projection=projection)) as batches:
+        async for batch in batches:
+            reads[:] = _unanswered(reads, {row["_id"]: row for row in batch})
+    _unanswered(reads, {key: None for key, _ in reads})
+
+
+def _unanswered(reads: _Waiting, rows: Mapping[str, JsonObject | None]) -> _Waiting:
+    """Hand out these rows, and return the reads that still wait."""
+    for key, future in reads:
+        if key in rows and not future.done():
+            future.set_result(rows[key])
+    return [read for read in reads if not read[1].done()]

@@ -16,6 +16,7 @@ from strawberry.scalars import JSON
 from memorix_data.format.limits import Limit
 from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.packed import as_text
 from memorix_data.rules.objects import in_memory
 from memorix_data.scope import Scope
 from memorix_data.services.objects import NewObject, ObjectRef, ObjectRemoval, Objects, ObjectUpdate
@@ -38,8 +39,10 @@ class Context:
             yield self.objects
 
     def counted(self, value: Json) -> Json:
-        self.reply_bytes += len(orjson.dumps(value))
-        return value
+        """The value as the text that the reply will hold, which takes far less memory meanwhile."""
+        text = as_text(value)
+        self.reply_bytes += len(orjson.dumps(text))
+        return text
 
 
 Info = strawberry.Info[Context, None]
@@ -73,7 +76,7 @@ class ObjectList:
     @strawberry.field
     def objects(self, info: Info) -> list[JSON]:
         Limit.PAGE.check(info.context.reply_bytes)
-        return list(info.context.counted(self.page))
+        return list(map(info.context.counted, self.page))
 
 
 @strawberry.type

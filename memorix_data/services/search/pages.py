@@ -11,6 +11,7 @@ import orjson
 from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.packed import LARGE_BYTES, Packed
 from memorix_data.planning.order import Position, order_key, resume_point
 from memorix_data.storage.layout import split_row_key
 
@@ -20,7 +21,7 @@ PAGE_BYTES = Limit.PAGE.most - 256 * 1024
 
 class Hit(NamedTuple):
     record: JsonObject
-    """As the reply shows it."""
+    """As the reply shows it. In a large page it is `Packed`: `reshaped` makes other things of those."""
     key: str
     values: tuple[Json, ...] = ()
 
@@ -68,10 +69,13 @@ class Page:
         pool = [*self.hits, *([self.following] if self.following else ()), *hits]
         if not appended:
             pool.sort(key=lambda hit: order_key(hit.position, self.descending))
-        fitting = min(len(pool), self.limit)
-        # Nearly every page fits, and weighing it whole is three times quicker than weighing its records.
-        if size_of([hit.record for hit in pool[:fitting]]) > self.budget:
-            sizes = list(accumulate(size_of(hit.record) for hit in pool[:fitting]))
+        del pool[self.limit + 1 :]
+        fitting, records = min(len(pool), self.limit), [hit.record for hit in pool]
+        # Nearly every page is small, and weighing it whole is three times quicker than weighing its records.
+        if Packed in map(type, records) or size_of(records) > min(self.budget, LARGE_BYTES):
+            packed = [each if isinstance(each, Packed) else Packed(each) for each in records]
+            pool = [Hit(record, hit.key, hit.values) for record, hit in zip(packed, pool, strict=True)]
+            sizes = list(accumulate(record.size + 1 for record in packed[:fitting]))
             fitting = max(bisect_right(sizes, self.budget), min(fitting, 1))
         self.hits, self.following = pool[:fitting], pool[fitting] if fitting < len(pool) else None
 
