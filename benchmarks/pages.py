@@ -62,7 +62,9 @@ def _at(object_type: str, number: int) -> dict[str, str]:
 
 
 def _client(server: Server, org: str) -> httpx.Client:
-    return httpx.Client(base_url=server.url, headers=memorix.ADMIN | {"x-memorix-org-id": org}, timeout=600)
+    headers = memorix.ADMIN | {"x-memorix-org-id": org}
+    unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+    return httpx.Client(base_url=server.url, headers=headers, timeout=600, limits=unlimited)
 
 
 def fill(server: Server, org: str, shape: Shape) -> tuple[str, str]:

@@ -28,8 +28,8 @@ from memorix_data.settings import Settings
 _REQUEST_GRACE_SECONDS = 20
 _STOP_SECONDS = 50
 # glibc would raise these to 32 MiB and more, and each driver thread's arena would then keep the buffers
-# of its largest replies: three times the memory that large pages need. It reads them as a process starts.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "MALLOC_TRIM_THRESHOLD_": str(2**22)}
+# of its largest replies, which doubles what large pages cost. It reads them as a process starts.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**22), "MALLOC_TRIM_THRESHOLD_": str(2**23)}
 
 log = structlog.get_logger()
 

@@ -17,6 +17,7 @@ from memorix_data.storage.layout import split_row_key
 
 PAGE_BYTES = Limit.PAGE.most - 256 * 1024
 """Leaves room for the rest of the reply."""
+_MOST_LIGHT_VALUES = 200_000
 
 
 class Hit(NamedTuple):
@@ -37,6 +38,13 @@ class Hit(NamedTuple):
 def size_of(item: Json) -> int:
     """The bytes that an item adds to a reply."""
     return len(orjson.dumps(item)) + 1
+
+
+def _is_light(text: bytes, budget: int) -> bool:
+    """Whether these records fit, and take little memory decoded. Packing would only slow such a page."""
+    if len(text) >= min(budget, 4 * LARGE_BYTES):
+        return False
+    return len(text) <= LARGE_BYTES or sum(map(text.count, b",{[")) <= _MOST_LIGHT_VALUES
 
 
 @dataclass(slots=True)
@@ -66,13 +74,15 @@ class Page:
 
     def add(self, hits: Iterable[Hit], *, appended: bool = False) -> None:
         """Keep the best. Hits that are `appended` are in order, and follow every earlier one."""
-        pool = [*self.hits, *([self.following] if self.following else ()), *hits]
+        if not (new := list(hits)):
+            return
+        pool = [*self.hits, *([self.following] if self.following else ()), *new]
         if not appended:
             pool.sort(key=lambda hit: order_key(hit.position, self.descending))
         del pool[self.limit + 1 :]
         fitting, records = min(len(pool), self.limit), [hit.record for hit in pool]
         # Nearly every page is small, and weighing it whole is three times quicker than weighing its records.
-        if Packed in map(type, records) or size_of(records) > min(self.budget, LARGE_BYTES):
+        if Packed in map(type, records) or not _is_light(orjson.dumps(records), self.budget):
             packed = [each if isinstance(each, Packed) else Packed(each) for each in records]
             pool = [Hit(record, hit.key, hit.values) for record, hit in zip(packed, pool, strict=True)]
             sizes = list(accumulate(record.size + 1 for record in packed[:fitting]))
