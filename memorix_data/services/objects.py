@@ -15,6 +15,7 @@ from memorix_data.grammar.objects import parse_find_objects
 from memorix_data.grammar.predicates import Condition, invalid, leaves
 from memorix_data.grammar.query import Query
 from memorix_data.metadata.visible import Visible
+from memorix_data.packed import as_text, reshaped
 from memorix_data.planning.planner import plan_objects
 from memorix_data.rules.commands import Command
 from memorix_data.rules.objects import (
@@ -124,7 +125,7 @@ class Objects:
         query = parse_find_objects(object_type, filters)
         _check_names(query)
         reply, _ = await self.executor.run(scope, visible, plan_objects(visible, query))
-        objects = [flat(record, scope.org, visible) for record in reply["records"]]
+        objects = await reshaped(lambda each: flat(each, scope.org, visible), reply["records"], pack=as_text)
         return {"objects": objects, "total": reply["total"]}
 
     async def _written(self, scope: Scope, plan: Callable[[Visible], Command]) -> JsonObject:

@@ -1,5 +1,6 @@
 """Reading by address: one record, its history, a subject, the directory and the ledger."""
 
+from functools import partial
 from itertools import groupby
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from memorix_data.format.shapes import PageSize, SentTime, Shape, Text
 from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
-from memorix_data.pacing import paced
+from memorix_data.packed import reshaped
 from memorix_data.planning.cursors import Cursors
 from memorix_data.planning.differences import changed_paths
 from memorix_data.rules.commands import not_found
@@ -88,14 +89,8 @@ class Reader:
         before = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
         tenant = Tenant(self._client, scope.org)
         page = await records.history_page(tenant, content_type, address, before, request.limit)
-        states = {entry["record"]["revision"]: entry["record"] for entry in page.documents}
-        if page.cut_short:
-            earlier = min(states) - 1
-            states[earlier] = await records.revision_of(tenant, content_type, address, earlier)
-        items = await paced(
-            _revision(entry, states.get(entry["record"]["revision"] - 1), scope.caller)
-            for entry in page.documents
-        )
+        older = [*page.documents, page.following][1:]
+        items = await reshaped(partial(_revision, caller=scope.caller), page.documents, older)
         cursor = self._cursors.seal(items[-1]["revision"], *bound_to) if page.cut_short else None
         return {"items": items, "nextCursor": cursor}
 
@@ -115,7 +110,7 @@ class Reader:
                     raise driver.too_expensive("size limit of one page; list its content types one by one")
                 budget -= page.size
                 if page.documents:
-                    contents[name] = [shown(row, scope.caller) for row in page.documents]
+                    contents[name] = await reshaped(partial(shown, caller=scope.caller), page.documents)
         if not contents:
             raise MemorixError(
                 Code.RECORD_NOT_FOUND, f"There is no subject {record_id!r} in {request.object_type}."
@@ -168,16 +163,19 @@ class Reader:
         after = self._cursors.open(request.cursor, *bound_to) if request.cursor else ""
         wanted = records.LedgerFilter(owner, names, record_id, parse_instant(request.since))
         page = await records.ledger_page(Tenant(self._client, scope.org), wanted, after, request.limit)
-        for entry in page.documents:
-            del entry["_id"]
-            if "body" in entry:
-                entry["body"] = shown(entry["body"], scope.caller)
+        items = await reshaped(partial(_deletion, caller=scope.caller), page.documents)
         cursor = self._cursors.seal(page.documents[-1]["id"], *bound_to) if page.cut_short else None
-        return {"items": page.documents, "nextCursor": cursor}
+        return {"items": items, "nextCursor": cursor}
 
 
-def _revision(entry: JsonObject, earlier: JsonObject | None, caller: str) -> replies.Revision:
+def _deletion(entry: JsonObject, caller: str) -> JsonObject:
+    item = {key: value for key, value in entry.items() if key != "_id"}
+    return item | {"body": shown(item["body"], caller)} if "body" in item else item
+
+
+def _revision(entry: JsonObject, older: JsonObject | None, caller: str) -> replies.Revision:
     row = entry["record"]
+    earlier = older["record"] if older and older["record"]["revision"] == row["revision"] - 1 else None
     compared = (shown(each, caller, markdown=True) for each in (earlier, row) if each)
     return {
         "revision": row["revision"],

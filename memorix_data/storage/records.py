@@ -11,6 +11,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType, ObjectType
+from memorix_data.pacing import paced
 from memorix_data.rules.commands import Slot
 from memorix_data.storage import driver, histories
 from memorix_data.storage.driver import Page, Session
@@ -34,7 +35,9 @@ async def rows_of_subject(tenant: Tenant, content_type: ContentType, record_id: 
         {"_id": under(record_id), **_LIVE},
         {"sort": [("_id", 1)], "projection": {"_markdown": False}},
     )
-    return await driver.find_within(tenant.rows(content_type), where, budget, **options)
+    return await driver.find_page(
+        tenant.rows(content_type), where, _MOST_ENTRIES, budget=budget, packed=True, **options
+    )
 
 
 async def revision_of(
@@ -52,16 +55,17 @@ async def history_page(
 ) -> Page:
     """Revisions, newest first."""
     keys = under(*address) | ({"$lt": revision_key(address, before)} if before else {})
-    page = await driver.find_page(
-        tenant.revisions(content_type.category), {"_id": keys}, limit, sort=[("_id", -1)]
-    )
-    records = [each["record"] for each in page.documents]
-    shortened = list(map(histories.is_shortened, records))
-    await histories.fill_in(tenant, content_type, records)
-    for index in compress(count(), shortened):
-        page.size += len(orjson.dumps(records[index][HISTORY]))
+    revisions = tenant.revisions(content_type.category)
+    page = await driver.find_page(revisions, {"_id": keys}, limit, packed=True, sort=[("_id", -1)])
+    entries = [*page.documents, *filter(None, [page.following])]
+    later: JsonObject = {}
+    for index in compress(count(), await paced(histories.is_shortened(each["record"]) for each in entries)):
+        record = entries[index]["record"]
+        await histories.fill_in(tenant, content_type, [later, record])
+        entries[index]["record"] = later = record
+        page.size += len(orjson.dumps(record[HISTORY]))
         if index and page.size > Limit.PAGE.most:
-            return Page(page.documents[:index], page.size, True)
+            return Page(entries[:index], page.size, True, entries[index])
     return page
 
 
@@ -81,11 +85,11 @@ async def ledger_page(tenant: Tenant, wanted: LedgerFilter, after: str, limit: i
         where["$or"] = [{"address": under(owner.id, name, wanted.record_id)} for name in wanted.content_types]
     else:
         where |= {"objectType": owner.id, "contentType": {"$in": wanted.content_types}}
-    options = {
+    options: JsonObject = {
         "sort": [("_id", 1)],
         "projection": {"address": False, "validFrom": False, "body._markdown": False},
     }
-    return await driver.find_page(tenant.ledger(owner.category), where, limit, **options)
+    return await driver.find_page(tenant.ledger(owner.category), where, limit, packed=True, **options)
 
 
 async def directory_entries(tenant: Tenant, record_ids: Iterable[str]) -> list[tuple[Address, JsonObject]]:

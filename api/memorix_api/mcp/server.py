@@ -1,7 +1,7 @@
 """The protocol side of the tools. Each request stands alone, so any worker can answer it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -35,13 +35,16 @@ class Turn:
     """One message, as an ASGI application.
 
     A tool's arguments go around the protocol library. Its JSON reader would answer a value that cannot be
-    stored with a bare parse error, where the service names the place.
+    stored with a bare parse error, where the service names the place. So does a structured result, which it
+    would copy value by value.
     """
 
     call: Call
     envelope: bytes
     arguments: JsonObject
     warnings: Sequence[Issue]
+    structured: list[orjson.Fragment] = field(default_factory=list)
+    """The tool's result, once it has one."""
 
     @classmethod
     def of(cls, call: Call, message: Json, warnings: Sequence[Issue] = ()) -> "Turn":
@@ -63,6 +66,21 @@ class Turn:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
+        start: Message = {}
+
+        async def send_whole(message: Message) -> None:
+            if not self.structured:
+                await send(message)
+            elif message["type"] == "http.response.start":
+                start.update(message)
+            else:
+                reply = orjson.loads(message["body"])
+                reply["result"]["structuredContent"] = self.structured[0]
+                body = orjson.dumps(reply)
+                sized = dict(start["headers"]) | {b"content-length": b"%d" % len(body)}
+                await send({**start, "headers": list(sized.items())})
+                await send({**message, "body": body})
+
         headers = [each for each in scope["headers"] if each[0] not in (*_JSON_HEADERS, b"content-length")]
         scope = {**scope, _TURN: self, "headers": [*headers, *_JSON_HEADERS.items()]}
         # The gateway has already judged Host and Origin, so the library's own guard stays off.
@@ -70,7 +88,7 @@ class Turn:
 
         async def serve() -> None:
             async with manager.run():
-                await manager.handle_request(scope, replay, send)
+                await manager.handle_request(scope, replay, send_whole)
 
         await while_connected(receive, serve())
 
@@ -110,22 +128,25 @@ async def _call_tool(
     except Exception as error:
         request_id = turn.call.exchange.request_id
         refusal = as_refusal(error, request_id)
-        return _result(refusal.to_json() | {"next": advice(refusal.code), "request_id": request_id}, True)
+        return _result(
+            turn, refusal.to_json() | {"next": advice(refusal.code), "request_id": request_id}, True
+        )
     if not turn.warnings:
-        return _result(answer)
+        return _result(turn, answer)
     if TOOLS[params.name] in records.TOOLS and not isinstance(answer, str):
-        return _result(with_warnings(answer, turn.warnings))
+        return _result(turn, with_warnings(answer, turn.warnings))
     # Any key of a flat object may be one of its fields, so its warnings stand beside it.
-    result = _result(answer)
+    result = _result(turn, answer)
     result.content.append(types.TextContent(text=orjson.dumps(with_warnings({}, turn.warnings)).decode()))
     return result
 
 
-def _result(answer: Result, is_error: bool = False) -> types.CallToolResult:
+def _result(turn: Turn, answer: Result, is_error: bool = False) -> types.CallToolResult:
     if isinstance(answer, str):
         return types.CallToolResult(content=[types.TextContent(text=answer)])
-    text = types.TextContent(text=orjson.dumps(answer).decode())
-    return types.CallToolResult(content=[text], structured_content=answer, is_error=is_error)
+    text = orjson.dumps(answer)
+    turn.structured.append(orjson.Fragment(text))
+    return types.CallToolResult(content=[types.TextContent(text=text.decode())], is_error=is_error)
 
 
 _SERVER = Server(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
+from memorix_data.packed import reshaped
 from memorix_data.planning.differences import changed_paths
 from memorix_data.planning.plan import Plan
 from memorix_data.services.search.pages import PAGE_BYTES, size_of
@@ -29,7 +30,7 @@ async def compare(plan: Plan, earlier: Reading, later: Reading, after: Address |
     async with aclosing(_pairs(plan, earlier, later, after)) as pairs:
         async for address, old, new in pairs:
             if old and new:
-                paths = changed_paths(old, new)
+                [paths] = await reshaped(changed_paths, [old], [new], pack=list)
                 if not paths:
                     continue
                 kind, item = page.changed, {**address.to_json(), "paths": paths, "before": old, "after": new}

@@ -14,6 +14,7 @@ from memorix_data.grammar.query import DEFAULT_LIMIT, Query, parse_query
 from memorix_data.grammar.shapes import MOST_ROWS
 from memorix_data.metadata.catalog import View
 from memorix_data.metadata.visible import Visible
+from memorix_data.packed import reshaped
 from memorix_data.planning.plan import Plan, Source, far_sides, opposite
 from memorix_data.planning.planner import plan_abstract
 from memorix_data.scope import Scope
@@ -64,7 +65,8 @@ class Listings:
             visible, abstract, Query(name, select=select, limit=paging.limit or DEFAULT_LIMIT)
         )
         reply = await self._page(scope, visible, plan, paging, ["abstract", name])
-        return {"nextCursor": reply["nextCursor"], "items": [_item(record, {}) for record in reply["items"]]}
+        items = await reshaped(lambda record: _item(record, {}), reply["items"])
+        return {"nextCursor": reply["nextCursor"], "items": items}
 
     async def view(self, scope: Scope, name: str, paging: Paging) -> Page[Member]:
         visible = await self.executor.visible(scope)
@@ -82,7 +84,7 @@ class Listings:
         )
         return {
             "nextCursor": reply["nextCursor"],
-            "items": [_item(record, labelled) for record in reply["items"]],
+            "items": await reshaped(lambda record: _item(record, labelled), reply["items"]),
         }
 
     async def _page(
