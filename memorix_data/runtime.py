@@ -10,6 +10,7 @@ from memorix_data.services import background
 from memorix_data.services.access import Access
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.content import Content
+from memorix_data.services.expiry import Expirer
 from memorix_data.services.feeds import Feeds
 from memorix_data.services.installer import Installer
 from memorix_data.services.landing import Landing
@@ -57,7 +58,10 @@ class Runtime:
         self.feeds = Feeds(client, catalogs, cursors, self.wakeups)
         self.retention = Retention(client, catalogs, writer)
         self.orgs = Orgs(client, self.access)
-        self.duties = [Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources]
+        self.duties: list[background.Duty] = [
+            Expirer(client, catalogs, writer),
+            *(Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources),
+        ]
 
     @classmethod
     @asynccontextmanager

@@ -25,6 +25,8 @@ TIME_PATTERN = (
 """A date, alone or with a time. The groups are day, minute, second, microseconds and offset."""
 _TIME = re.compile(TIME_PATTERN)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:[0-5]\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
+_DURATION = re.compile(r"([0-9]{1,12})([smhdw])")
+_UNITS = {"s": DAY // 86_400, "m": DAY // 1440, "h": DAY // 24, "d": DAY, "w": 7 * DAY}
 INSTANTS = range(-62_135_596_800_000_000, 253_402_300_800_000_000)
 """The years 1 to 9999."""
 
@@ -73,3 +75,10 @@ def timestamp(instant: Instant) -> str:
     """UTC text with milliseconds, or with microseconds where the instant has them."""
     precision = "microseconds" if instant % MILLISECOND else "milliseconds"
     return (_EPOCH + instant * _MICROSECOND).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def parse_duration(text: object) -> int | None:
+    """The microseconds in a text like `90s`, `15m`, `24h`, `30d` or `2w`, or None for anything else."""
+    found = _DURATION.fullmatch(text) if isinstance(text, str) else None
+    length = int(found[1]) * _UNITS[found[2]] if found else None
+    return length if length and length <= 1000 * 366 * DAY else None

@@ -8,6 +8,7 @@ from memorix_data.errors import Issue
 from memorix_data.format.paths import Path
 from memorix_data.format.profiles import Discriminator, Profile
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.expiry import Expiry
 from memorix_data.mapping import CompiledMapping
 
 Side = Literal["from", "to"]
@@ -65,6 +66,7 @@ class ContentType:
     indexed: tuple[Path, ...] = ()
     """The declared fields that have an index."""
     discovery: tuple[DiscoveryRule, ...] = ()
+    expiry: Expiry | None = None
 
     @property
     def discriminator(self) -> Discriminator | None:

@@ -7,6 +7,7 @@ from memorix_data.format.paths import path_text
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.claims import WORDING, as_set, canonical
 from memorix_data.metadata.declarations import normalized_content_type
+from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.fields import field_path
 from memorix_data.metadata.schemas.loosening import only_loosens
 from memorix_data.metadata.shapes import KINDS
@@ -84,6 +85,11 @@ def _kept_by(policy: JsonObject | None) -> int:
     return {"untracked": 0, "tracked": 1, "logical": 3}[policy["mode"]] + bool(policy.get("keepBody"))
 
 
+def _expires_sooner(old: Json, new: Json) -> bool:
+    rule = expiry_of({"expires": new})
+    return rule is not None and rule.is_sooner_than(expiry_of({"expires": old}))
+
+
 _BREAKS: dict[Place, Breaks] = {
     _OBJECT_TYPE: _unless_added,
     (*_OBJECT_TYPE, "dataCategory"): _always,
@@ -101,6 +107,7 @@ _BREAKS: dict[Place, Breaks] = {
     (*_CONTENT_TYPE, "schema", "*"): lambda old, new: new is not None and not only_loosens(old, new),
     (*_CONTENT_TYPE, "writer"): lambda old, new: new is not None and not _only_frees(old, new),
     (*_CONTENT_TYPE, "writer", "*"): _unless_removed,
+    (*_CONTENT_TYPE, "expires"): _expires_sooner,
     (*_CONTENT_TYPE, "owner"): lambda old, _: old is None,
     (*_CONTENT_TYPE, "privateMetadata"): lambda old, new: _loses_values(new, old),
     _FIELD: lambda _, new: new is not None and new.get("enum") is not None,

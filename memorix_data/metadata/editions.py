@@ -6,12 +6,16 @@ acts only from the edition that brought it.
 """
 
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.metadata.expiry import expiry_of
 
 FORMERLY = 1
+EXPIRY = 2
 
 
 def edition_of(pack: JsonObject) -> int:
     """The latest edition whose keys the pack uses."""
+    if any(expiry_of(each) for owner in pack.get("objectTypes") or () for each in owner["contentTypes"]):
+        return EXPIRY
     return FORMERLY if any(map(former_ids, pack.get("mappings") or ())) else 0
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from memorix_data.format.profiles import data_path, profile_of
 from memorix_data.format.values import JsonObject
+from memorix_data.grammar.expiry import MODIFIED
 from memorix_data.mapping import compile_mapping
 from memorix_data.metadata.catalog import (
     Abstract,
@@ -27,9 +28,10 @@ from memorix_data.metadata.catalog import (
     Side,
     View,
 )
-from memorix_data.metadata.claims import Claims
+from memorix_data.metadata.claims import Claim, Claims
 from memorix_data.metadata.declarations import claims_of, merged_declarations
-from memorix_data.metadata.editions import FORMERLY, former_ids
+from memorix_data.metadata.editions import EXPIRY, FORMERLY, former_ids
+from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
 from memorix_data.metadata.schemas import compile_schema
 
@@ -47,7 +49,8 @@ def build_catalog(
     declared, org = merged_declarations(packs), claims_of(packs)
     claims = {kind: org.grouped(kind) for kind in ("objectTypes", "abstractTypes", "relationshipDefinitions")}
     object_types = {
-        each["id"]: _object_type(each, claims["objectTypes"][each["id"]]) for each in declared["objectTypes"]
+        each["id"]: _object_type(each, claims["objectTypes"][each["id"]], editions or {})
+        for each in declared["objectTypes"]
     }
     mappings = _mappings(org.grouped("mappings"), editions or {})
     members = _Members(object_types, mappings, declared["mappings"])
@@ -71,10 +74,12 @@ def build_catalog(
     )
 
 
-def _object_type(declared: JsonObject, claims: Claims) -> ObjectType:
+def _object_type(declared: JsonObject, claims: Claims, editions: Mapping[str, int]) -> ObjectType:
     declarers = claims.grouped("contentTypes")
     content_types = {
-        each["id"]: _content_type(declared, each, declarers[each["id"]].agents)
+        each["id"]: _expiring(
+            _content_type(declared, each, declarers[each["id"]].agents), declarers[each["id"]], editions
+        )
         for each in declared["contentTypes"]
     }
     leading = next(each["id"] for each in declared["contentTypes"] if each["leading"])
@@ -104,6 +109,20 @@ def _content_type(owner: JsonObject, declared: JsonObject, agents: frozenset[str
         private_keys=frozenset(declared.get("privateMetadata", ())),
         fields=fields,
         indexed=tuple(indexable(fields)[:MOST_INDEXES]),
+    )
+
+
+def _expiring(content_type: ContentType, claims: Claims, editions: Mapping[str, int]) -> ContentType:
+    """Every pack has to give the same rule, since one pack's rule would delete the others' records."""
+    acting = tuple(
+        Claim(agent, each if editions.get(agent, 0) >= EXPIRY else {}) for agent, each in claims.claims
+    )
+    Claims(claims.what, acting).agree_on("'expires'", expiry_of)
+    if (expiry := expiry_of(acting[0].declaration)) is None:
+        return content_type
+    searched = indexable(Field(path, "datetime") for path in (MODIFIED.path, expiry.path) if path)
+    return replace(
+        content_type, expiry=expiry, indexed=tuple(dict.fromkeys((*content_type.indexed, *searched)))
     )
 
 

@@ -149,6 +149,7 @@ class ContentTypeSpec(Described):
         None, alias="schema", description='A JSON Schema for `data` per variant; `""` with no discriminator.'
     )
     owner: str | None = None
+    expires: Any = Field(None, description='`{"after": "30d", "path": "data.expiresAt"}`, or either key.')
     writer: Any = Field(None, description="The one caller that may write, or a map from variant to caller.")
     private_metadata: (
         Annotated[list[Annotated[str, AfterValidator(_private_key)]], Field(min_length=1)] | None

@@ -62,7 +62,7 @@ def plan_erasure(
     catalog: Catalog, subject: Subject, author: Author, remnants: list[Remnant]
 ) -> list[Command]:
     declared = {(each.object_type, each.id): each for each in catalog.content_types()}
-    routes = {key: _unguarded(route) for key, route in {**catalog.dropped, **declared}.items()}
+    routes = {key: unguarded(route) for key, route in {**catalog.dropped, **declared}.items()}
     purges = [
         Purge(route, address, subject, author)
         for address in dict.fromkeys(remnant.address for remnant in remnants)
@@ -71,5 +71,5 @@ def plan_erasure(
     return [*purges, *(DropBody(remnant.body) for remnant in remnants if remnant.body)]
 
 
-def _unguarded(route: ContentType) -> ContentType:
+def unguarded(route: ContentType) -> ContentType:
     return replace(route, writer=None, owned=False, profile=route.profile or Profile(route.id))

@@ -95,4 +95,5 @@ def _reply(scope: Scope, outcome: Outcome) -> replies.Written | replies.Deleted:
 
 
 def _deleted(outcome: Outcome) -> replies.Deleted:
-    return cast(replies.Deleted, {"status": outcome.status, **outcome.summary})
+    warnings = [warning.to_json() for warning in outcome.warnings]
+    return cast(replies.Deleted, {"status": outcome.status, **outcome.summary, "warnings": warnings})

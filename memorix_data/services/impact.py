@@ -1,12 +1,15 @@
-"""Which stored records a new catalog would refuse or hide."""
+"""Which stored records a new catalog would refuse, hide or expire."""
 
 import time
 from collections.abc import Callable
 from contextlib import aclosing
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.format import times
 from memorix_data.format.address import Address
 from memorix_data.format.values import Json, JsonObject, same
+from memorix_data.grammar.evaluation import matcher
+from memorix_data.grammar.predicates import NOTHING
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.rules.checks import check_content, check_envelope
 from memorix_data.rules.visibility import public
@@ -18,6 +21,7 @@ MOST_ROWS = 100_000
 """The scan of one content type stops here, or when the whole scan has taken `MOST_SECONDS`."""
 MOST_SECONDS = 20
 _MOST_EXAMPLES = 20
+_EXPIRED = "RECORD_EXPIRED"
 
 
 async def impact_of(tenant: Tenant, before: Catalog, after: Catalog) -> list[JsonObject]:
@@ -48,7 +52,11 @@ def _hidden_as(code: Code) -> _Judge:
 
 
 def _refusal_by(content_type: ContentType) -> _Judge:
+    is_due = matcher(content_type.expiry.due(times.now()) if content_type.expiry else NOTHING)
+
     def judge(address: Address, row: JsonObject) -> JsonObject | None:
+        if is_due(row):
+            return {"code": _EXPIRED}
         record = public(row)
         try:
             check_envelope(content_type, record)
@@ -63,7 +71,7 @@ def _refusal_by(content_type: ContentType) -> _Judge:
 
 
 async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: float) -> JsonObject:
-    entry: JsonObject = {"scanned": 0, "complete": True, "failing": 0, "examples": []}
+    entry: JsonObject = {"scanned": 0, "complete": True, "failing": 0, "expiring": 0, "examples": []}
     async with aclosing(records.walk(tenant, stored, None)) as steps:
         async for rows in steps:
             if entry["scanned"] and (entry["scanned"] >= MOST_ROWS or time.monotonic() > deadline):
@@ -72,6 +80,7 @@ async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: fl
             for address, row in rows:
                 if fault := judge(address, row):
                     entry["failing"] += 1
+                    entry["expiring"] += fault["code"] == _EXPIRED
                     if len(entry["examples"]) < _MOST_EXAMPLES:
                         entry["examples"].append(
                             {"recordId": address.record_id, "variant": address.variant, **fault}
@@ -80,7 +89,7 @@ async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: fl
 
 
 def _same_rules(before: Catalog, old: ContentType, after: Catalog, new: ContentType) -> bool:
-    return (old.profile, old.fields) == (new.profile, new.fields) and same(
+    return (old.profile, old.fields, old.expiry) == (new.profile, new.fields, new.expiry) and same(
         _schemas(before, old), _schemas(after, new)
     )
 

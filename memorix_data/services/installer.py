@@ -87,6 +87,9 @@ class Installer:
                 await _revision_for(tenant, scope, installed, pack["agentId"], pack) for pack in sent
             ]
             transition = await _transition(installed, revisions)
+            if not dry_run and _expires_sooner(transition):
+                scope.require(Grant.WRITE)
+                scope.require(Grant.PURGE)
             results = [_result(installed, *each) for each in zip(revisions, warnings, strict=True)]
             reply = replies.EnsuredAll(ok=True, results=results) if several else results[0]
             if dry_run:
@@ -204,6 +207,14 @@ async def _transition(installed: Installed, revisions: list[PackRevision]) -> _T
     after = await asyncio.to_thread(compiled, replace(installed, packs=following)) if changed else before
     Limit.CONTENT_TYPES.check(len(after.content_types()), "/objectTypes")
     return _Transition(installed, changed, before, after)
+
+
+def _expires_sooner(transition: _Transition) -> bool:
+    earlier = {(each.object_type, each.id): each.expiry for each in transition.before.content_types()}
+    return any(
+        each.expiry and each.expiry.is_sooner_than(earlier.get((each.object_type, each.id)))
+        for each in transition.after.content_types()
+    )
 
 
 def _result(installed: Installed, revision: PackRevision, warnings: list[Issue]) -> replies.Ensured:

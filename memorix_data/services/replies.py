@@ -55,7 +55,7 @@ class Deleted(TypedDict):
     recordId: str
     variant: str
     purge: NotRequired[bool]
-    warnings: NotRequired[list[IssueJson]]
+    warnings: list[IssueJson]
 
 
 class Counts(TypedDict):
@@ -188,6 +188,7 @@ class Impact(TypedDict):
     scanned: int
     complete: bool
     failing: int
+    expiring: int
     examples: list[ImpactExample]
 
 

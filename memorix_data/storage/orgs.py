@@ -39,6 +39,14 @@ def org_of(database: str) -> str | None:
     return named[1].replace("~", ".") if named else None
 
 
+async def org_names(client: Client) -> set[str]:
+    async with driver.patiently():
+        reply = await client.admin.command(
+            "listDatabases", nameOnly=True, filter={"name": {"$regex": "-memorix-"}}
+        )
+    return {org for each in reply["databases"] if (org := org_of(each["name"]))}
+
+
 async def org_sizes(client: Client) -> dict[str, int]:
     """Each org's bytes on disk, in order of their names."""
     async with driver.patiently():

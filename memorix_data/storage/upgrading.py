@@ -3,7 +3,7 @@
 from memorix_data.storage import driver, secrets
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
-from memorix_data.storage.orgs import org_sizes
+from memorix_data.storage.orgs import org_names
 from memorix_data.storage.writing import fences
 
 
@@ -14,7 +14,7 @@ async def upgrade(client: Client) -> None:
     """
     marks, older = secrets.collection(client), {"_id": "cursors", "format": {"$lt": STORAGE_FORMAT}}
     if await driver.find(marks, older):
-        for org in await org_sizes(client):
+        for org in await org_names(client):
             await fences.mark_format(Tenant(client, org))
         async with driver.patiently():
             await marks.update_one(older, {"$set": {"format": STORAGE_FORMAT}})

@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from memorix_data.metadata.expiry import expiry_of
 from memorix_data.storage.layout import STORAGE_FORMAT, database_name
 from tests.released import stored
 from tests.released.org import APRIL, AWKWARD, AWKWARD_ID, FEBRUARY, ORG, link, row, vessel
@@ -72,6 +73,13 @@ def statuses(reply):
 
 def test_every_read_has_the_releases_answer_and_its_cursors_go_on(opened):
     assert not opened[1], "\n".join(opened[1])
+
+
+async def test_a_stored_expiry_rule_is_dormant(opened, runtime):
+    catalog = await runtime.catalogs.current(ORG)
+    declared = [each for owner in catalog.declarations["objectTypes"] for each in owner["contentTypes"]]
+    assert any(map(expiry_of, declared))
+    assert [each.id for each in catalog.content_types() if each.expiry] == []
 
 
 async def test_its_keys_keep_their_callers_and_scopes(api, release):

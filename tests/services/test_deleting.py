@@ -37,6 +37,7 @@ async def test_a_logical_delete_hides_the_row_and_keeps_its_past(api):
     one, _ = await marked(api, "hide", "logical")
     assert await api.acting("janitor").delete(one, reason="done") == {
         "status": "deleted",
+        "warnings": [],
         "mode": "logical",
         "revision": 3,
         "recordId": "s/k/hide",

@@ -6,6 +6,7 @@ from memorix_data.format.profiles import DeletionPolicy, data_path, parse_deleti
 from memorix_data.format.values import Json
 from memorix_data.metadata.catalog import Field
 from memorix_data.metadata.claims import canonical, excerpt
+from memorix_data.metadata.expiry import expiry_fault
 from memorix_data.metadata.fields import MOST_INDEXES, field_path, indexable
 from memorix_data.metadata.platform import INTERFACE_OF, INTERFACES
 from memorix_data.metadata.review import Node, Review
@@ -52,6 +53,8 @@ def _check_content_type(review: Review, content_type: Node) -> None:
     deletion = content_type.child("profile").child("deletion")
     if "keepBody" in deletion.value and deletion.text("mode") in ("logical", "untracked"):
         review.error(deletion.at("keepBody"), "META-DELETION", "keepBody goes only with the mode 'tracked'")
+    if content_type.has("expires") and (fault := expiry_fault(content_type.value["expires"])):
+        review.warn(content_type.at("expires"), "META-NOT-RUN", f"nothing will expire: {fault}")
     discriminator = content_type.child("discriminator")
     if (path := discriminator.text("path")) and ("\0" in path or not all(data_path(path))):
         review.error(discriminator.at("path"), "META-PATH", "expected a path inside data, like data.template")
