@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+import orjson
 from pydantic import TypeAdapter
 
 from memorix_api.routing import Described, Endpoint, Needs
@@ -44,10 +45,20 @@ def openapi_document(all_endpoints: Sequence[Endpoint]) -> JsonObject:
         },
         "paths": paths,
         "components": {
-            "schemas": definitions["$defs"],
+            "schemas": {name: _without_defaults(each) for name, each in definitions["$defs"].items()},
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _without_defaults(schema: JsonObject) -> JsonObject:
+    """Generators such as openapi-typescript take a key with a `default` for one that is always there."""
+    for declared in schema.get("properties", {}).values():
+        if (default := declared.pop("default", None)) is not None:
+            declared["x-default"] = default
+            said = f"By default, `{orjson.dumps(default).decode()}`."
+            declared["description"] = f"{declared.get('description', '')} {said}".lstrip()
+    return schema
 
 
 def _body_shape(endpoint: Endpoint) -> Any:

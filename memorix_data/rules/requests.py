@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from memorix_data.format.envelope import Concept
@@ -39,6 +39,7 @@ class Addressed(Shape):
     )
 
 
+@with_config(ConfigDict(extra="allow"))
 class WriteRequest(TypedDict):
     """A record to write. It may hold any other root of an envelope too."""
 

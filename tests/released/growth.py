@@ -140,8 +140,8 @@ def _schema(place, schemas, named, needed=False, is_reply=False, within=()):
     facts = _facts(forms, is_reply)
     if needed:
         facts["always" if is_reply else "required"] = True
-    if not is_reply and "default" in schemas[0]:
-        facts["default"] = schemas[0]["default"]
+    if not is_reply:
+        facts["default"] = schemas[0].get("default", schemas[0].get("x-default"))
     yield place, facts
     if set(references) & set(within):
         return
