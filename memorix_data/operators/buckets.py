@@ -7,16 +7,18 @@ from decimal import Context, Decimal
 from typing import Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from memorix_data.format.times import read_time
+from memorix_data.format.times import TIME_PATTERN, read_time
 from memorix_data.format.values import MISSING, Json, JsonObject, is_number
-from memorix_data.operators.casts import WHOLE_SECOND, captured, if_time
-from memorix_data.operators.expressions import ABSENT, VALUE, by_type, let
+from memorix_data.operators.casts import IN_UTC, WHOLE_SECOND, captured, if_time
+from memorix_data.operators.expressions import ABSENT, VALUE, by_type, if_text, let, whole
 from memorix_data.operators.measures import storable_number
 
 Unit = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 _FIRST_DAY, _LAST_DAY = "0001-01-03", "9999-12-29"
 """A time on another day may be outside the years 1 to 9999 in some zone."""
+_STARTS_WITH_ITS_DAY = rf"\A(?!0001|9999)(?={IN_UTC}|.{{10}}\z){whole(TIME_PATTERN)}"
+"""Its day in UTC. Matching is several times quicker than parsing."""
 _KEY_LENGTHS = {"hour": 24, "day": 10, "week": 10, "month": 7, "quarter": 7, "year": 4}
 _DECIMAL128 = Context(prec=34)
 
@@ -64,7 +66,11 @@ class TimeBucket:
         if self.unit != "hour":
             text = day if self.of_days else {"$cond": [captured(1, None), text, day]}
         key = {"$cond": [VALUE, {"$substrBytes": [VALUE, 0, _KEY_LENGTHS[self.unit]]}, ABSENT]}
-        return if_time(let(text, key))
+        parsed = if_time(let(text, key))
+        if self.unit == "hour" or not (self.of_days or self.zone == "UTC"):
+            return parsed
+        is_plain = if_text({"$regexMatch": {"input": VALUE, "regex": _STARTS_WITH_ITS_DAY}})
+        return {"$cond": [is_plain, {"$substrBytes": [VALUE, 0, _KEY_LENGTHS[self.unit]]}, parsed]}
 
     def start(self, key: str) -> str:
         if self.unit == "hour":

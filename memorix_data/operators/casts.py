@@ -7,7 +7,10 @@ from typing import Literal
 
 from memorix_data.format.times import DAY, INSTANTS, TIME_PATTERN, read_time, timestamp
 from memorix_data.format.values import MISSING, Json, JsonObject, is_number
-from memorix_data.operators.expressions import ABSENT, NOT_AN_ARRAY, VALUE, by_type, let, some, whole
+from memorix_data.operators.expressions import ABSENT, NOT_AN_ARRAY, VALUE, by_type, every, let, some, whole
+
+IN_UTC = r"\A.{10}T.*Z\z"
+"""The usual spelling of a time, whose text tells its place without being parsed."""
 
 CastName = Literal["text", "number", "datetime", "boolean", "date", "size", "variant"]
 
@@ -15,6 +18,7 @@ _NUMBER_PATTERN = r"[+-]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?
 _NUMBER = re.compile(_NUMBER_PATTERN)
 _BOOLEANS = {"true": True, "false": False}
 _DAY_LENGTH = len("2025-01-01")
+_MINUTE_LENGTH = len("2025-01-01T00:00")
 _END_OF_DAY = "~"
 """After a day, it sorts behind every time of that day."""
 
@@ -79,14 +83,17 @@ def _bounds(operator: str, operand: Json) -> tuple[Json, Json]:
 
 
 def _near_instants(field: str, operator: str, operand: Json) -> JsonObject:
-    """The day that a time is written with is within 24 hours of its instant."""
+    """A time's written day is within 24 hours of its instant, and in UTC its written minute is exact."""
     least, greatest = _bounds(operator, operand)
-    texts = {"$gte": "0", "$lt": ":"}
+    texts, outside = {"$gte": "0", "$lt": ":"}, []
     if least is not None and least - DAY in INSTANTS:
         texts["$gte"] = timestamp(least - DAY)[:_DAY_LENGTH]
     if greatest is not None and greatest + DAY in INSTANTS:
         texts["$lt"] = timestamp(greatest + DAY)[:_DAY_LENGTH] + _END_OF_DAY
-    return {field: texts}
+    for side, bound, end in (("$lt", least, ""), ("$gt", greatest, _END_OF_DAY)):
+        if bound is not None and bound in INSTANTS:
+            outside.append({field: {side: timestamp(bound)[:_MINUTE_LENGTH] + end, "$regex": IN_UTC}})
+    return every({field: texts}, {"$nor": outside} if outside else {})
 
 
 def _on_days(field: str, operator: str, operand: Json) -> JsonObject:

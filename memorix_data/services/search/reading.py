@@ -59,8 +59,10 @@ class Reading:
         return page
 
     async def _fill(self, page: Page, plan: Plan, source: Source, after: Position | None) -> None:
-        in_order = not (plan.descending and (source.has_computed_keys or source.filters_in_process))
-        if not in_order:
+        sorts_here = bool(plan.descending) and (source.has_computed_keys or source.filters_in_process)
+        # A sort of the past gives the best rows of each window of keys, which the page merges.
+        in_order = not plan.descending or (self.read.moment.is_present and not sorts_here)
+        if sorts_here:
             batches = self.scan(source)
         elif source.filters_in_process:
             batches = self.scan(source, after)

@@ -11,7 +11,11 @@ from memorix_data.operators.measures import TALLIES
 from memorix_data.planning.plan import Aggregation, Measured, Source, element_root, time_cast
 from memorix_data.storage.queries.filters import expression, value
 from memorix_data.storage.queries.read import Pipeline, Read
-from memorix_data.storage.queries.rows import collection_of, matching
+from memorix_data.storage.queries.rows import by_windows
+
+# MongoDB 8.0 hands a `$group` that follows the filter directly to its slot-based engine, which takes three
+# times as long over nested fields. Any stage in between keeps it in the classic one.
+_UNCHANGED: JsonObject = {"$replaceWith": "$$ROOT"}
 
 
 class Part(NamedTuple):
@@ -32,8 +36,8 @@ async def parts(read: Read, source: Source, aggregation: Aggregation) -> AsyncGe
     accumulators = {f"{name}{n}": each[name] for n, each in enumerate(wanted) for name in each}
     # A lone key is quicker as it is than inside a document.
     group = {"_id": keys["k0"] if len(keys) == 1 else keys or None, "rows": {"$sum": 1}, **accumulators}
-    pipeline = [*matching(read, source), *_unwinding(aggregation), {"$group": group}]
-    async with aclosing(read.batches(collection_of(read, source), pipeline)) as batches:
+    stages = [*(_unwinding(aggregation) or [_UNCHANGED]), {"$group": group}]
+    async with aclosing(by_windows(read, source, stages)) as batches:
         async for batch in batches:
             yield [
                 Part(

@@ -2,19 +2,20 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memorix_data.format.address import Address
 from memorix_data.format.paths import field_at
+from memorix_data.format.times import TIME_PATTERN
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.evaluation import value_of
-from memorix_data.grammar.predicates import Comparison, all_of
-from memorix_data.operators.expressions import NEVER, every, some
+from memorix_data.grammar.predicates import Comparison, Not, conjuncts
+from memorix_data.operators.expressions import NEVER, every, some, whole
 from memorix_data.planning.order import Position, Rank, rank_of, signed
 from memorix_data.planning.plan import Source
 from memorix_data.storage.queries.filters import outside_arrays, possible_arrays
 from memorix_data.storage.queries.read import Batches, Pipeline, Read, reported
-from memorix_data.storage.queries.rows import Wanted, delivered, matching, sorted_by_keys, tied_after
+from memorix_data.storage.queries.rows import Wanted, delivered, matching, sorted_by_keys, sorting, tied_after
 
 _LEAST = {Rank.NUMBER: float("-inf"), Rank.STRING: "", Rank.BOOLEAN: False}
 _OBJECT = {"$type": "object"}
@@ -33,31 +34,70 @@ def in_sort_order(read: Read, source: Source, descending: Sequence[bool], wanted
 
 
 async def _by_instants(read: Read, source: Source, descending: Sequence[bool], wanted: Wanted) -> Batches:
+    """The rows that have a time, and then those that have none."""
+    left = wanted.limit or 0
+    if wanted.after is None or wanted.after.values[0] is not None:
+        timed = await _around_page(read, source, descending[0], wanted)
+        async with aclosing(sorted_by_keys(read, timed, descending, wanted)) as batches:
+            async for batch in batches:
+                left -= len(batch)
+                yield batch
+    needs_time = any(
+        isinstance(each, Comparison) and each.term == source.keys[0] for each in conjuncts(source.where)
+    )
+    if left and not needs_time:
+        pipeline = [*await _timeless(read, source), *sorting(source, descending, wanted.after)]
+        pipeline = delivered(pipeline, source, Wanted(limit=left))
+        async with aclosing(read.batches(read.tenant.rows(source.content_type), pipeline)) as batches:
+            async for batch in batches:
+                yield batch
+
+
+async def _around_page(read: Read, source: Source, down: bool, wanted: Wanted) -> Source:
     """The index has times in the order of their texts, which is within a day of the order of their instants.
 
-    So a page's worth of rows from there bounds the page, and only the rows within that bound are sorted.
+    So a page's worth of rows from there bounds the page, and only the rows within that bound need sorting.
     """
-    term, down = source.keys[0], descending[0]
-    start = wanted.after.values[0] if wanted.after else None
-    if wanted.after is None or start is not None:
-        field = ".".join(term.path)
-        beyond = (
-            Comparison(term, "exists") if start is None else Comparison(term, "lt" if down else "gt", start)
-        )
-        ordered = matching(read, source.filtered(beyond), order={field: -1 if down else 1})
-        pipeline = delivered(ordered, source, Wanted(limit=wanted.limit, fields=(field,)))
-        instants = [
-            value_of(term, row) for row in await read.whole(read.tenant.rows(source.content_type), pipeline)
-        ]
-        if len(instants) == wanted.limit:
-            least, greatest = (min(instants), start) if down else (start, max(instants))
-            bounds = (("gte", least), ("lte", greatest))
-            source = source.filtered(
-                all_of(Comparison(term, *each) for each in bounds if each[1] is not None)
-            )
-    async with aclosing(sorted_by_keys(read, source, descending, wanted)) as batches:
-        async for batch in batches:
-            yield batch
+    term = source.keys[0]
+    field = ".".join(term.path)
+    onward = beyond = Comparison(term, "exists")
+    if wanted.after:
+        onward = Comparison(term, "lte" if down else "gte", wanted.after.values[0])
+        beyond = replace(onward, operator="lt" if down else "gt")
+    ordered = matching(read, source.filtered(beyond), order={field: -1 if down else 1})
+    pipeline = delivered(ordered, source, Wanted(limit=wanted.limit, fields=(field,)))
+    rows = await read.whole(read.tenant.rows(source.content_type), pipeline)
+    source = source.filtered(onward)
+    if len(rows) != wanted.limit:
+        return source
+    end = (min if down else max)(value_of(term, row) for row in rows)
+    return source.filtered(Comparison(term, "gte" if down else "lte", end))
+
+
+async def _timeless(read: Read, source: Source) -> Pipeline:
+    """The stages that give the rows whose first sort key is no time."""
+    term = source.keys[0]
+    field = ".".join(term.path)
+    stages = matching(read, source.filtered(Not(Comparison(term, "exists"))))
+    has_arrays, _ = await _probe(read, source)
+    if has_arrays:
+        return stages
+    # A text that is no time may lie anywhere in the index. Asked for alone, it is sought in the keys alone.
+    malformed = {field: {"$regex": rf"\A(?!{whole(TIME_PATTERN)})"}}
+    found = await read.whole(read.tenant.rows(source.content_type), [{"$match": malformed}, {"$limit": 1}])
+    others = (None, _OBJECT, {"$gte": _LEAST[Rank.NUMBER]}, {"$gte": _LEAST[Rank.BOOLEAN]})
+    return [{"$match": some(*({field: each} for each in others), *([malformed] if found else []))}, *stages]
+
+
+async def _probe(read: Read, source: Source) -> tuple[bool, bool]:
+    """Whether the first key may hold arrays; if not, whether any row has an object there, null or nothing.
+
+    An index holds an array's elements and not the array, so only its plan can tell that it has met one.
+    """
+    field = ".".join(source.keys[0].path)
+    probe: Pipeline = [{"$match": some({field: _OBJECT}, {field: None})}, {"$limit": 1}]
+    explanation = await read.explain(read.tenant.rows(source.content_type), probe)
+    return set(reported(explanation, "isMultiKey")) != {False}, any(reported(explanation, "nReturned"))
 
 
 @dataclass(slots=True)
@@ -102,7 +142,7 @@ class _Walk:
                     value = last
                 yield self._run(self._beyond(value), {self.field: -1, "_id": 1})
             after = Position(([],), _BEFORE_EVERY_ADDRESS)
-        has_arrays, has_more = await self._probe()
+        has_arrays, has_more = await _probe(self.read, self.source)
         if has_arrays:
             yield sorted_by_keys(self.read, self.source, [self.descending], Wanted(after, self.remaining))
         elif has_more:
@@ -147,12 +187,3 @@ class _Walk:
         pipeline = delivered(self._within(self._beyond(value), {self.field: -1}), self.source, last)
         rows = await self.read.whole(self.read.tenant.rows(self.source.content_type), pipeline)
         return field_at(rows[0], self.source.keys[0].path) if rows else None
-
-    async def _probe(self) -> tuple[bool, bool]:
-        """Whether the field may hold arrays; if not, whether any row has an object there, null or nothing.
-
-        An index holds an array's elements and not the array, so only its plan can tell that it has met one.
-        """
-        probe: Pipeline = [{"$match": some({self.field: _OBJECT}, {self.field: None})}, {"$limit": 1}]
-        explanation = await self.read.explain(self.read.tenant.rows(self.source.content_type), probe)
-        return set(reported(explanation, "isMultiKey")) != {False}, any(reported(explanation, "nReturned"))

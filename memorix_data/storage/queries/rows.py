@@ -1,6 +1,6 @@
 """A source's rows at the read's moment: in order, or counted."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -12,21 +12,20 @@ from memorix_data.planning.order import Position, Rank, rank_of, signed
 from memorix_data.planning.plan import Source
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import NUL, row_key, under
+from memorix_data.storage.queries import past
 from memorix_data.storage.queries.filters import SCRATCH, filter_stages, value
 from memorix_data.storage.queries.read import Batches, Pipeline, Read
 
 _LIVE = {"_system.state": {"$ne": "deleted"}}
 _DELETED = {"_system.state": "deleted"}
-# A revision's key without its number. Grouping by `record._id` would unpack every record, at twice the cost.
-_ADDRESS = {"$substrBytes": ["$_id", 0, {"$subtract": [{"$strLenBytes": "$_id"}, 12]}]}
 _RANKS = {
     Rank.NUMBER: ("number",),
     Rank.STRING: ("string",),
     Rank.BOOLEAN: ("boolean",),
     Rank.CONTAINER: ("object", "array"),
 }
-_FIRST_WINDOW = 256
-_LARGEST_WINDOW = 16_384
+_GROWING_WINDOWS = 4
+"""A page in address order mostly ends within these, so none is read ahead of need."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,7 @@ class Wanted:
     after: Position | None = None
     limit: int | None = None
     offset: int = 0
+    """Only at the present."""
     fields: tuple[str, ...] = ()
     """Dotted paths; none for whole rows."""
 
@@ -50,7 +50,7 @@ def collection_of(read: Read, source: Source) -> Collection:
 
 def matching(read: Read, source: Source, keys: JsonObject | None = None, order: Json = None) -> Pipeline:
     """The stages that give the rows which pass the filter, optionally within a range of keys and in order."""
-    stages = [] if read.moment.is_present else _states(read, source, keys or {})
+    stages = [] if read.moment.is_present else past.states(read, source, keys or {})
     conditions = [_DELETED if source.deleted else _LIVE, _variant(source)]
     if read.moment.is_present:
         conditions += [_row_keys(source), {"_id": keys} if keys else {}]
@@ -72,26 +72,6 @@ def _row_keys(source: Source) -> JsonObject:
     return some(*({"_id": under(each)} for each in source.record_ids))
 
 
-def _states(read: Read, source: Source, keys: JsonObject) -> Pipeline:
-    """Each row as it stood: its highest revision that was written and valid by the moment."""
-    route = source.content_type.object_type, source.content_type.id
-    bounds = under(*route)
-    prefix = bounds["$gte"]
-    # A row's revisions have its key and then NUL, so they all lie below its key and then \1.
-    if "$gt" in keys:
-        bounds["$gte"] = f"{prefix}{keys['$gt']}\1"
-    if "$lte" in keys:
-        bounds["$lt"] = f"{prefix}{keys['$lte']}\1"
-    named = {} if source.record_ids is None else some(*({"_id": under(*route, n)} for n in source.record_ids))
-    return [
-        {"$match": every(named or {"_id": bounds}, read.at_moment())},
-        {"$sort": {"_id": -1}},
-        {"$group": {"_id": _ADDRESS, "record": {"$first": "$record"}}},
-        {"$replaceWith": "$record"},
-        *([{"$match": {"_id": keys}}] if named and keys else []),
-    ]
-
-
 def delivered(ordered: Pipeline, source: Source, wanted: Wanted) -> Pipeline:
     """A pipeline of rows in order, cut to what is wanted."""
     stages: Pipeline = [] if wanted.limit is None else [{"$limit": wanted.offset + wanted.limit}]
@@ -111,58 +91,59 @@ def tied_after(source: Source, position: Position) -> JsonObject:
     return {"_id": {"$gt": row_key(address.record_id, address.variant)}}
 
 
+def by_windows(read: Read, source: Source, stages: Pipeline) -> Batches:
+    """What `stages` make of the rows that pass the filter: of all at once, or in the past of each window."""
+    return _windowed(read, source, lambda keys: [*matching(read, source, keys), *stages], {})
+
+
+def _windowed(
+    read: Read,
+    source: Source,
+    pipeline: Callable[[JsonObject], Pipeline],
+    keys: JsonObject,
+    first: int | None = None,
+) -> Batches:
+    collection = collection_of(read, source)
+    if read.moment.is_present:
+        return read.batches(collection, pipeline(keys))
+    runs = (
+        read.batches(collection, pipeline(each)) async for each in past.windows(read, source, keys, first)
+    )
+    return past.overlapped(runs, _GROWING_WINDOWS if first else 0)
+
+
 async def in_address_order(read: Read, source: Source, wanted: Wanted = ALL) -> Batches:
     after = tied_after(source, wanted.after) if wanted.after else {}
     if after == NEVER:
         return
-    async for keys in _windows(read, source, after.get("_id", {}), wanted):
-        pipeline = delivered(matching(read, source, keys, {"_id": 1}), source, wanted)
-        async with aclosing(read.batches(collection_of(read, source), pipeline)) as batches:
-            async for batch in batches:
-                yield batch
-                if wanted.limit is not None:
-                    wanted = replace(wanted, limit=wanted.limit - len(batch))
-        if wanted.limit == 0:
-            return
+    left = wanted.limit
 
+    def pipeline(keys: JsonObject) -> Pipeline:
+        return delivered(matching(read, source, keys, {"_id": 1}), source, replace(wanted, limit=left))
 
-async def _windows(
-    read: Read, source: Source, keys: JsonObject, wanted: Wanted
-) -> AsyncGenerator[JsonObject, None]:
-    """Growing ranges of keys, so that a page of the past does not resolve the whole collection.
-
-    Every address that has revisions has a row, so the rows' index measures the ranges out.
-    """
-    size = wanted.limit or _FIRST_WINDOW
-    while not read.moment.is_present and source.record_ids is None and not wanted.offset:
-        measure: Pipeline = [
-            {"$match": {"_id": keys or {"$gte": ""}}},
-            {"$sort": {"_id": 1}},
-            {"$project": {"_id": 1}},
-            {"$limit": size},
-            {"$skip": size - 1},
-        ]
-        last = await read.whole(read.tenant.rows(source.content_type), measure)
-        if not last:
-            break
-        yield keys | {"$lte": last[0]["_id"]}
-        keys, size = {"$gt": last[0]["_id"]}, min(max(4 * size, _FIRST_WINDOW), _LARGEST_WINDOW)
-    yield keys
+    found = _windowed(read, source, pipeline, after.get("_id", {}), left or past.FIRST_WINDOW)
+    async with aclosing(found) as batches:
+        async for batch in batches:
+            yield batch[:left]
+            if left is not None and (left := left - len(batch)) <= 0:
+                return
 
 
 def sorted_by_keys(read: Read, source: Source, descending: Sequence[bool], wanted: Wanted) -> Batches:
-    """Any order, by keeping the best rows of a scan."""
+    """Any order, by keeping the best rows of a scan. In the past, each window gives its own best in turn."""
+    return by_windows(read, source, delivered(sorting(source, descending, wanted.after), source, wanted))
+
+
+def sorting(source: Source, descending: Sequence[bool], after: Position | None) -> Pipeline:
     fields = [f"{SCRATCH}.k{index}" for index in range(len(descending))]
     order: JsonObject = {}
     for field, down in zip(fields, descending, strict=True):
         order |= {f"{field}.rank": 1, f"{field}.value": -1 if down else 1}
-    pipeline = [
-        *matching(read, source),
+    return [
         {"$set": dict(zip(fields, map(_sort_key, source.keys, descending), strict=True))},
-        *([{"$match": _beyond(source, fields, descending, wanted.after)}] if wanted.after else []),
+        *([{"$match": _beyond(source, fields, descending, after)}] if after else []),
         {"$sort": order | {"_id": 1}},
     ]
-    return read.batches(collection_of(read, source), delivered(pipeline, source, wanted))
 
 
 def _sort_key(term: Term, descending: bool) -> JsonObject:
@@ -192,8 +173,9 @@ def _beyond(source: Source, fields: list[str], descending: Sequence[bool], posit
     return later
 
 
-async def count(read: Read, source: Source) -> int:
-    return await read.count(collection_of(read, source), matching(read, source))
+async def count(read: Read, source: Source, *stages: JsonObject) -> int:
+    counts = by_windows(read, source, [*stages, {"$count": "count"}])
+    return sum([each["count"] async for batch in counts for each in batch])
 
 
 async def at_random(read: Read, route: ContentType, size: int) -> Batches:

@@ -9,7 +9,7 @@ from memorix_data.operators.expressions import has_type
 from memorix_data.planning.plan import Source
 from memorix_data.storage.queries.filters import value
 from memorix_data.storage.queries.read import Pipeline, Read, Run, reported
-from memorix_data.storage.queries.rows import collection_of, matching
+from memorix_data.storage.queries.rows import count
 
 
 async def effort(read: Read, runs: list[Run]) -> JsonObject:
@@ -43,5 +43,4 @@ async def type_mismatches(read: Read, source: Source) -> int:
         tests.append({"$not": {"$or": [absent, has_type(value(term), *sorted(types))]}})
     if not tests:
         return 0
-    rejected = matching(read, replace(source, where=Not(source.where)))
-    return await read.count(collection_of(read, source), [*rejected, {"$match": {"$expr": {"$or": tests}}}])
+    return await count(read, replace(source, where=Not(source.where)), {"$match": {"$expr": {"$or": tests}}})

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from memorix_data.storage.queries import past
 from tests.service import content_type, object_type, pack, record
 from tests.services.search import model
 from tests.services.search.asking import abstract, copying, field, pages_of
@@ -147,7 +148,8 @@ async def test_random_filters_match_what_the_model_matches(module_api, stored, f
 @pytest.mark.parametrize(
     "moment", [{}, {"atValidTime": "2999-01-01T00:00:00Z"}], ids=["present", "revisions"]
 )
-async def test_random_sorts_page_in_the_models_order(module_api, stored, find, moment):
+async def test_random_sorts_page_in_the_models_order(module_api, stored, monkeypatch, find, moment):
+    monkeypatch.setattr(past, "LARGEST_WINDOW", 40)
     rng = random.Random(f"{find}{moment}")
     for _ in range(14):
         where = random_where(rng) if rng.random() < 0.5 else {}

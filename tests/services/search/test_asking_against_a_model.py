@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from memorix_data.services.search import joins
+from memorix_data.storage.queries import past
 from tests.service import content_type, object_type, pack, record
 from tests.services.search import model
 from tests.services.search.asking import abstract, copying, field, link, names, pages_of, relationship
@@ -270,7 +271,8 @@ def rows_by_key(world, where, grouping):
 
 
 @EVERY_WAY
-async def test_groups_and_measures_are_the_models(module_api, worlds, find, moment):
+async def test_groups_and_measures_are_the_models(module_api, worlds, monkeypatch, find, moment):
+    monkeypatch.setattr(past, "LARGEST_WINDOW", 12)
     rng, world = random.Random(f"groups{find}{moment}"), worlds[moment]
     for _ in range(30):
         where, grouping = random_where(rng) if rng.random() < 0.4 else {}, random_grouping(rng)

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from memorix_data.format.times import parse_instant, timestamp
+from memorix_data.storage.queries import past
 from tests.service import content_type, object_type, pack, record
 from tests.services.search.asking import ask, field, names, pages_of, store
 
@@ -59,9 +60,11 @@ def state_at(histories, moment, least):
     return {name: value for name, value in states.items() if value is not None and value >= least}
 
 
-async def test_random_histories_at_random_moments_agree_with_a_replay(api, histories):
-    rng, sizes = random.Random(2), set()
-    for _ in range(80):
+@pytest.mark.parametrize("window", [2, past.LARGEST_WINDOW])
+async def test_random_histories_at_random_moments_agree_with_a_replay(api, histories, monkeypatch, window):
+    monkeypatch.setattr(past, "LARGEST_WINDOW", window)
+    rng, sizes = random.Random(window), set()
+    for _ in range(40):
         moment, least = random_moment(rng, histories), rng.randrange(4)
         wanted = list(state_at(histories, moment, least).items())
         sort = [{"path": "v", "order": "desc"}] if rng.random() < 0.3 else []
@@ -70,7 +73,15 @@ async def test_random_histories_at_random_moments_agree_with_a_replay(api, histo
         got = [(each["recordId"][4:], each["data"]["v"]) for page in pages for each in page["records"]]
         assert (got, pages[0]["total"]) == (wanted, len(wanted)), moment
         sizes.add(len(wanted))
-    assert len(sizes) > 6
+    assert len(sizes) > 5
+
+
+async def test_windows_that_are_read_together_read_each_revision_once(api, histories, monkeypatch):
+    monkeypatch.setattr(past, "LARGEST_WINDOW", 2)
+    moment = {"atTxTime": "2999-01-01T00:00:00Z"}
+    reply = await ask(api, measures={"sum": {"op": "sum", "path": "v"}}, trace=True, **moment)
+    assert reply["groups"][0]["measures"]["sum"] == sum(state_at(histories, {}, 0).values())
+    assert reply["stats"]["rowsScanned"] == sum(map(len, histories.values()))
 
 
 async def compared(api, query, earlier, later):
