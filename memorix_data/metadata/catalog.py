@@ -1,8 +1,8 @@
 """The catalog: an org's packs, merged and compiled once into immutable values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from memorix_data.errors import Issue
 from memorix_data.format.paths import Path
@@ -37,6 +37,22 @@ class DiscoveryRule:
 
 
 @dataclass(frozen=True, slots=True)
+class RecordRule:
+    """Makes an edge of each row that passes, between the subjects that its values at `paths` name."""
+
+    definition_id: str
+    id: str
+    paths: tuple[Path, Path]
+    """Of the `from` end, and of the `to` end."""
+    digest: str
+    """Changes with the paths and the filter."""
+    passes: Callable[[Json], bool] = field(compare=False)
+
+
+Rule: TypeAlias = DiscoveryRule | RecordRule
+
+
+@dataclass(frozen=True, slots=True)
 class Embedding:
     id: str
     object_type: str
@@ -65,7 +81,7 @@ class ContentType:
     fields: tuple[Field, ...] = ()
     indexed: tuple[Path, ...] = ()
     """The declared fields that have an index."""
-    discovery: tuple[DiscoveryRule, ...] = ()
+    discovery: tuple[Rule, ...] = ()
     expiry: Expiry | None = None
 
     @property
@@ -136,6 +152,8 @@ class Relationship:
     """The object types that each end's abstract admits."""
     agents: frozenset[str]
     abstracts: Mapping[Side, str] = field(default_factory=dict)
+    faults: tuple[str, ...] = ()
+    """Why some of its rules do not run."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -194,3 +212,8 @@ class Catalog:
 
     def content_types(self) -> list[ContentType]:
         return [each for owner in self.object_types.values() for each in owner.content_types.values()]
+
+    def rules_of(self, definition_ids: Container[str]) -> list[tuple[ContentType, Rule]]:
+        """These definitions' discovery rules, each with a content type that it reads."""
+        placed = ((route, rule) for route in self.content_types() for rule in route.discovery)
+        return [(route, rule) for route, rule in placed if rule.definition_id in definition_ids]

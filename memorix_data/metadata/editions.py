@@ -10,12 +10,19 @@ from memorix_data.metadata.expiry import expiry_of
 
 FORMERLY = 1
 EXPIRY = 2
+from memorix_data.metadata.record_rules import is_record_rule
+
+FORMERLY = 1
+RECORD_RULES = 2
 
 
 def edition_of(pack: JsonObject) -> int:
     """The latest edition whose keys the pack uses."""
     if any(expiry_of(each) for owner in pack.get("objectTypes") or () for each in owner["contentTypes"]):
         return EXPIRY
+    definitions = pack.get("relationshipDefinitions") or ()
+    if any(is_record_rule(rule) for each in definitions for rule in each["discoveryRules"]):
+        return RECORD_RULES
     return FORMERLY if any(map(former_ids, pack.get("mappings") or ())) else 0
 
 

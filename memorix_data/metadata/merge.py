@@ -5,7 +5,7 @@ pack satisfies, as after an uninstall, leaves out whatever needs it. What differ
 a conflict is among the warnings of `validate_pack(pack, others)`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from memorix_data.format.profiles import data_path, profile_of
@@ -25,6 +25,7 @@ from memorix_data.metadata.catalog import (
     ObjectType,
     Property,
     Relationship,
+    Rule,
     Side,
     View,
 )
@@ -32,11 +33,15 @@ from memorix_data.metadata.claims import Claim, Claims
 from memorix_data.metadata.declarations import claims_of, merged_declarations
 from memorix_data.metadata.editions import EXPIRY, FORMERLY, former_ids
 from memorix_data.metadata.expiry import expiry_of
+from memorix_data.metadata.editions import FORMERLY, RECORD_RULES, former_ids
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
+from memorix_data.metadata.record_rules import compiled_rule, fault_of, is_record_rule, meaning_of
 from memorix_data.metadata.schemas import compile_schema
 
 SIDES: tuple[Side, Side] = ("from", "to")
 SCANNED_BY_DEFAULT = ("raw", "snapshots")
+_Placed = tuple[str, str, Rule]
+"""A rule, after the object type and content type that it reads."""
 
 
 def build_catalog(
@@ -58,13 +63,19 @@ def build_catalog(
         each["id"]: members.abstract(each, claims["abstractTypes"].get(each["id"]))
         for each in declared["abstractTypes"]
     }
+    definitions = claims["relationshipDefinitions"]
+    record_rules = {name: _record_rules(each, editions or {}) for name, each in definitions.items()}
     relationships = {
-        name: _relationship(each, abstracts) for name, each in claims["relationshipDefinitions"].items()
+        name: _relationship(each, abstracts, record_rules[name]) for name, each in definitions.items()
     }
+    rules = [
+        *_path_rules(declared["relationshipDefinitions"], relationships),
+        *_placed_record_rules(record_rules, object_types),
+    ]
     return Catalog(
         token=token,
         packs={pack["agentId"]: pack for pack in packs},
-        object_types=_with_discovery(object_types, declared["relationshipDefinitions"], relationships),
+        object_types=_with_discovery(object_types, rules),
         abstracts=abstracts,
         relationships=relationships,
         mappings=mappings,
@@ -224,20 +235,49 @@ class _Members:
         )
 
 
-def _relationship(claims: Claims, abstracts: Mapping[str, Abstract]) -> Relationship:
+def _relationship(
+    claims: Claims, abstracts: Mapping[str, Abstract], record_rules: list[JsonObject]
+) -> Relationship:
     declared = claims.first()
     names = {side: declared[side]["abstractType"] for side in SIDES}
     admitted = {side: abstracts.get(name) for side, name in names.items()}
     ends = {side: frozenset(abstract.members if abstract else ()) for side, abstract in admitted.items()}
-    return Relationship(declared["id"], declared["directionality"] == "directed", ends, claims.agents, names)
+    faults = tuple(f"{each['id']!r}: {fault.message}" for each in record_rules if (fault := fault_of(each)))
+    directed = declared["directionality"] == "directed"
+    return Relationship(declared["id"], directed, ends, claims.agents, names, faults)
 
 
-def _with_discovery(
-    object_types: Mapping[str, ObjectType],
-    definitions: list[JsonObject],
-    relationships: Mapping[str, Relationship],
-) -> dict[str, ObjectType]:
-    placed: dict[tuple[str, str], list[DiscoveryRule]] = {}
+def _record_rules(definition: Claims, editions: Mapping[str, int]) -> list[JsonObject]:
+    """Those that are not dormant. Only they have to agree, since stored packs must go on loading."""
+    given = (
+        Claim(agent, rule)
+        for agent, each in definition.claims
+        for rule in each["discoveryRules"]
+        if editions.get(agent, 0) >= RECORD_RULES and is_record_rule(rule)
+    )
+    rules = []
+    for claims in definition.group("discoveryRules", given, lambda rule: rule["id"]).values():
+        claims.agree_on("the edges", lambda rule: None if fault_of(rule) else meaning_of(rule))
+        rules.append(claims.claims[0].declaration)
+    return rules
+
+
+def _placed_record_rules(
+    record_rules: Mapping[str, list[JsonObject]], object_types: Mapping[str, ObjectType]
+) -> Iterator[_Placed]:
+    for definition_id, rules in record_rules.items():
+        for declared in rules:
+            if fault_of(declared) or not (owner := object_types.get(declared["objectType"])):
+                continue
+            usual = [each for each in SCANNED_BY_DEFAULT if each in owner.content_types] or [owner.leading]
+            for name in [declared["contentType"]] if declared.get("contentType") else usual:
+                if holder := owner.content_types.get(name):
+                    yield owner.id, name, compiled_rule(definition_id, declared, holder)
+
+
+def _path_rules(
+    definitions: list[JsonObject], relationships: Mapping[str, Relationship]
+) -> Iterator[_Placed]:
     for definition in definitions:
         for declared in definition["discoveryRules"]:
             if not declared.get("sourcePath"):
@@ -247,7 +287,15 @@ def _with_discovery(
             scanned = (declared["contentType"],) if declared.get("contentType") else SCANNED_BY_DEFAULT
             for object_type in relationships[definition["id"]].ends[rule.side]:
                 for content_type in scanned:
-                    placed.setdefault((object_type, content_type), []).append(rule)
+                    yield object_type, content_type, rule
+
+
+def _with_discovery(
+    object_types: Mapping[str, ObjectType], rules: Iterable[_Placed]
+) -> dict[str, ObjectType]:
+    placed: dict[tuple[str, str], list[Rule]] = {}
+    for object_type, content_type, rule in rules:
+        placed.setdefault((object_type, content_type), []).append(rule)
     return {
         name: replace(
             owner,

@@ -262,6 +262,11 @@ class DiscoveryRuleSpec(Described):
     source_path: Text | None = None
     content_type: Text | None = None
     source_endpoint: Literal["from", "to"] | None = None
+    # Other tools' packs may use these keys in ways of their own, so a misfit is only a warning.
+    object_type: Any = None
+    from_path: Any = None
+    to_path: Any = None
+    where: Any = None
 
 
 class RelationshipDefinition(Described):

@@ -1,7 +1,9 @@
 """The edges that a row gives rise to."""
 
 import hashlib
+import math
 from dataclasses import dataclass
+from itertools import product
 
 import orjson
 
@@ -9,17 +11,18 @@ from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, value_at
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.metadata.catalog import ContentType, DiscoveryRule
+from memorix_data.metadata.catalog import ContentType, RecordRule, Rule
 from memorix_data.rules.visibility import is_deleted
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """One value that a rule found in a row: the other end's record id, or one of its identifier values."""
+    """One edge that a rule found in a row."""
 
     relationship_id: str
-    rule: DiscoveryRule
-    value: str
+    rule: Rule
+    values: tuple[str, ...]
+    """For each end that the row's own subject does not take, a record id or an identifier value."""
 
 
 def relationship_id(*parts: Json) -> str:
@@ -38,14 +41,27 @@ def found_values(record: JsonObject, path: Path) -> list[str]:
     ]
 
 
+def found_by(rule: Rule, address: Address, row: JsonObject) -> list[list[str]]:
+    """The values for each end that the rule looks for. Every choice of one from each makes an edge."""
+    if not isinstance(rule, RecordRule):
+        return [[] if is_deleted(row) else found_values(row, rule.path)]
+    keyed = row | {"_id": f"{address.record_id}\0{address.variant}"}  # where a filter reads the variant
+    counts = not is_deleted(row) and rule.passes(keyed)
+    return [found_values(row, path) if counts else [] for path in rule.paths]
+
+
 def discovered(content_type: ContentType, address: Address, row: JsonObject) -> tuple[Found, ...]:
-    if not content_type.discovery or is_deleted(row):
+    if not content_type.discovery:
         return ()
-    values = [(rule, value) for rule in content_type.discovery for value in found_values(row, rule.path)]
-    Limit.DISCOVERED.check(len(values), "/data")
+    found = [(rule, found_by(rule, address, row)) for rule in content_type.discovery]
+    Limit.DISCOVERED.check(sum(math.prod(map(len, ends)) for _, ends in found), "/data")
     return tuple(
-        Found(
-            relationship_id(rule.definition_id, rule.id, rule.side, rule.path, *address, value), rule, value
-        )
-        for rule, value in values
+        Found(relationship_id(*_identity(rule), *address, *values), rule, values)
+        for rule, ends in found
+        for values in product(*ends)
     )
+
+
+def _identity(rule: Rule) -> tuple[Json, ...]:
+    reads = (rule.digest,) if isinstance(rule, RecordRule) else (rule.side, rule.path)
+    return rule.definition_id, rule.id, *reads

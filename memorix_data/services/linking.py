@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from memorix_data.errors import MemorixError
+from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import Address
 from memorix_data.format.limits import Limit
 from memorix_data.format.times import parse_instant
@@ -37,14 +37,15 @@ class Linking:
         """Give the records that are older than a definition's rules their edges. Safe to repeat."""
         scope.require(Grant.WRITE)
         visible = await self._catalogs.visible(scope)
-        definition = visible.relationship(request.relationship_definition_id).id
+        relationship = visible.relationship(request.relationship_definition_id)
+        definition = relationship.id
+        holders = dict.fromkeys(route for route, _ in visible.catalog.rules_of([definition]))
+        if relationship.faults and not holders:
+            message = f"No rule of {definition!r} can run. {'; '.join(relationship.faults)}."
+            raise MemorixError(Code.NOT_RUNNABLE, message)
         scanned = edges = 0
         failures = Report("")
-        for content_type in visible.catalog.content_types():
-            if not visible.sees(content_type) or all(
-                each.definition_id != definition for each in content_type.discovery
-            ):
-                continue
+        for content_type in filter(visible.sees, holders):
             async for rows in records.walk(Tenant(self._client, scope.org), content_type, []):
                 plan = plan_each([address for address, _ in rows], _rediscovery)
                 for result in await self._writer.submit(scope, plan, admitted=scanned > 0):

@@ -141,15 +141,15 @@ def _steps(visible: Visible, request: EdgeListing) -> Steps:
     seen = visible.only(visible.catalog.relationships).values()
     definitions = list(seen) if name is None else [visible.relationship(name)]
     near = {each: [opposite(side) for side in far_sides(each, request.direction)] for each in definitions}
-    at_once = max(request.limit or 0, DEFAULT_LIMIT) + 2  # the page, and an edge at each end of it
+    expected = max(request.limit or 0, DEFAULT_LIMIT) + 2  # the page, and an edge at each end of it
     if request.record_id is None:
         if request.object_type is not None:
             raise MemorixError.at(
                 Code.BAD_REQUEST, "/objectType", "objectType narrows recordId, which is missing"
             )
-        return Steps(near, None, at_once)
+        return Steps(near, None, expected)
     record_id = checked_key(request.record_id, Limit.RECORD_ID, "/recordId")
     object_types = {name for each, sides in near.items() for side in sides for name in each.ends[side]}
     if request.object_type is not None:
         object_types &= {visible.object_type(request.object_type).id}
-    return Steps(near, [Subject(object_type, record_id) for object_type in object_types], at_once)
+    return Steps(near, [Subject(object_type, record_id) for object_type in object_types], expected)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 
 import pymongo
 from pymongo import IndexModel
@@ -15,6 +16,7 @@ from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Collection
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.open_files import room_for
+from memorix_data.storage.queries.edges import BY_DEFINITION
 from memorix_data.storage.writing import fences
 
 _BUILD_SECONDS = 3600
@@ -38,12 +40,19 @@ _LEDGER = [
     _sparse("body.subject.recordId"),
 ]
 _VECTORS = [IndexModel([("set", 1), ("sequence", 1)])]
+# Edges are listed in the order of their keys, so an index that ends in `_id` gives a page without a sort.
 _EDGES = [
-    _sparse("from.recordId", "relationshipDefinitionId"),
-    _sparse("to.recordId", "relationshipDefinitionId"),
-    _sparse("value"),
+    *(_sparse(end, "relationshipDefinitionId", "_id") for end in ("from.recordId", "to.recordId", "value")),
+    # Every edge has a `relationshipId`. Asking for that keeps this index out of the plans that seek an end.
+    IndexModel([("relationshipDefinitionId", 1), ("_id", 1)], partialFilterExpression=BY_DEFINITION),
     _sparse("address"),
 ]
+_SUPERSEDED = (
+    "from.recordId_1_relationshipDefinitionId_1",
+    "to.recordId_1_relationshipDefinitionId_1",
+    "value_1",
+)
+"""The indexes that edges had in the first release."""
 
 
 def field_index_name(path: Path) -> str:
@@ -67,6 +76,8 @@ async def provision(
             (tenant.ledger(category), _LEDGER),
             (tenant.edges(category), _EDGES),
         ]
+    outdated = [edges for edges in map(tenant.edges, sorted(ready)) if await _has_superseded(edges)]
+    growing += [(edges, _EDGES) for edges in outdated]
     for each in content_types:
         fields = [
             IndexModel([(".".join(path), 1), ("_id", 1)], name=field_index_name(path))
@@ -93,6 +104,14 @@ async def provision(
             ):
                 if failure:
                     raise failure
+            for edges, name in product(outdated, _SUPERSEDED):
+                with suppress(OperationFailure):  # another worker has dropped it
+                    await edges.drop_index(name)
+
+
+async def _has_superseded(edges: Collection) -> bool:
+    async with driver.patiently():
+        return not (await edges.index_information()).keys().isdisjoint(_SUPERSEDED)
 
 
 async def _create(collection: Collection, indexes: list[IndexModel], shard: bool) -> None:

@@ -14,9 +14,8 @@ from memorix_data.format.address import Address
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.rules.discovery import found_values
-from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage import driver
+from memorix_data.storage.discovered import FINDING, held_by, holder_of
 from memorix_data.storage.driver import Collection, Filter, Session
 from memorix_data.storage.layout import NUL, Tenant, directory_key, under
 from memorix_data.storage.routes import route_key
@@ -74,33 +73,33 @@ class Prune:
         """Drop, and count, the ended edges of one object type's routes, and with `links` its old links."""
         object_type, category = routes[0].object_type, routes[0].category
         edges, floors, count = self.tenant.edges(category), _Floors(self.before), 0
-        prefixes = tuple(route_key(each) + NUL for each in routes)
-        fields = [*_TIMES, "endedAt", "from.objectType", "address", "path", "value"]
+        by_key = {(each.object_type, each.id): each for each in routes}
+        fields = [*_TIMES, "endedAt", "address", *FINDING]
         async for step in _descending(edges, {"$gte": ""}, fields):
             doomed, discovered = [], defaultdict(list)
             for edge in step:
                 if "address" not in edge:
                     if links and edge["from"]["objectType"] == object_type and floors.is_below(edge):
                         doomed.append(edge["_id"])
-                elif edge["address"].startswith(prefixes) and edge.get("endedAt", math.inf) <= self.before:
-                    discovered[edge["address"]].append(edge)
+                elif edge.get("endedAt", math.inf) <= self.before and holder_of(edge)[:2] in by_key:
+                    discovered[holder_of(edge)].append(edge)
             for address, ended in discovered.items():
-                doomed += await self._no_longer_held(category, address, ended)
+                doomed += await self._no_longer_held(by_key[address[:2]], address, ended)
             count += len(doomed)
             if doomed and not self.dry:
                 async with driver.patiently():  # an edge that has been found again meanwhile stays
                     await edges.delete_many({"_id": {"$in": doomed}, "endedAt": {"$lte": self.before}})
         return count
 
-    async def _no_longer_held(self, category: str, address: str, ended: list[JsonObject]) -> list[str]:
+    async def _no_longer_held(
+        self, route: ContentType, address: Address, ended: list[JsonObject]
+    ) -> list[str]:
         """An edge can end with a revision that is not yet valid, and then the floor still holds its value."""
-        keys, revisions = under(address), self.tenant.revisions(category)
-        options = {"sort": _DESCENDING, "limit": 1, "projection": {"record._markdown": False}}
+        keys, revisions = under(*address), self.tenant.revisions(route.category)
+        options = {"sort": _DESCENDING, "limit": 1}
         while ended and (found := await driver.find(revisions, {"_id": keys, **self._written}, **options)):
-            record = found[0]["record"]
-            if not is_deleted(record):
-                held = {path: set(found_values(record, path)) for path in {tuple(e["path"]) for e in ended}}
-                ended = [edge for edge in ended if edge["value"] not in held[tuple(edge["path"])]]
+            held = {edge["_id"] for edge in held_by(route, found[0]["record"], ended)}
+            ended = [edge for edge in ended if edge["_id"] not in held]
             if found[0]["validFrom"] <= self.before:
                 break
             keys["$lt"] = found[0]["_id"]
