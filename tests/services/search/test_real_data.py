@@ -1,10 +1,9 @@
 import json
 import re
-from collections import defaultdict
+from collections import Counter
 
 import pytest
 
-from tests.service import CONTENT
 from tests.services.search.asking import ask, pages_of
 from tests.shared import KEV_DATES, ROOT, attack, kev, shipped_pack
 
@@ -67,38 +66,105 @@ async def test_paging_by_a_date_on_which_287_tie_returns_each_once(catalog, orde
     assert [each["cveID"] for each in data_on(pages)] == wanted
 
 
-async def test_sandworms_techniques_have_12_mitigations_and_39_through_its_tools(module_api):
-    objects, links = [], defaultdict(list)
-    for each in attack("18.1"):
-        (links[each["relationship_type"]] if each["type"] == "relationship" else objects).append(each)
+@pytest.fixture(scope="module")
+async def bundle(module_api):
     await module_api.ensure(shipped_pack("attack"))
-    await module_api.land("attack-objects", objects)
-    for name, found in links.items():
-        ends = [
-            [{"recordId": f"mitre/stix/{each[key]}"} for key in ("source_ref", "target_ref")]
-            for each in found
-        ]
-        items = [{"relationshipDefinitionId": name, "from": a, "to": b} for a, b in ends]
-        await module_api.post("/api/data/relationships", {"items": items})
-    listed = await module_api.pages("/api/data/relationships", limit=1000)
-    assert sum("ruleId" not in each for each in listed) == 1373
+    assert (await module_api.land("attack-objects", attack("18.1")))["counts"]["failed"] == 0
+    return module_api
+
+
+def pairs(kind, source="", target=""):
+    """The ends of the bundle's relationships of one kind, between objects of these types."""
+    found = (each for each in attack("18.1") if each.get("relationship_type") == kind)
+    ends = {(each["source_ref"], each["target_ref"]) for each in found}
+    return {(a, b) for a, b in ends if a.startswith(source) and b.startswith(target)}
+
+
+async def test_landing_a_bundle_gives_an_edge_for_each_of_its_relationships(bundle):
+    listed = [each for each in await bundle.pages("/api/data/relationships", limit=1000) if "via" in each]
+    found = [
+        (each["relationshipDefinitionId"], *(each[key]["recordId"] for key in ("via", "from", "to")))
+        for each in listed
+    ]
+    wanted = [
+        (
+            each["relationship_type"],
+            *(f"mitre/stix/{each[key]}" for key in ("id", "source_ref", "target_ref")),
+        )
+        for each in attack("18.1")
+        if each["type"] == "relationship"
+    ]
+    assert (sorted(found), len(found)) == (sorted(wanted), 1373)
+
+
+async def test_an_attack_id_finds_its_object(bundle):
+    found = await bundle.get("/api/data/directory", value="G0034")
+    assert [each["title"] for each in found["items"]] == ["Sandworm Team"]
+
+
+async def test_techniques_that_a_group_uses_and_nothing_mitigates_as_relationships_are_revoked(bundle):
+    by_a_group = {"type": "uses", "direction": "in", "where": {"type": {"$eq": "intrusion-set"}}}
+    unmitigated = {"$not": {"$related": {"type": "mitigates", "direction": "in"}}}
+
+    async def techniques(**where):
+        pages = await pages_of(bundle, "stix-objects", where={"type": {"$eq": "attack-pattern"}, **where})
+        return {each["id"] for each in data_on(pages)}
+
+    used = {b for _, b in pairs("uses", "intrusion-set", "attack-pattern")}
+    mitigated = {b for _, b in pairs("mitigates")}
+    every = {each["id"] for each in attack("18.1") if each["type"] == "attack-pattern"}
+    assert await techniques(**{"$related": by_a_group}) == used != set()
+    assert await techniques(**unmitigated) == every - mitigated != set()
+    asked = {"$related": by_a_group, **unmitigated}
+    assert await techniques(**asked) == used - mitigated
+    bare = min(used & mitigated)
+    its = [
+        r for r in attack("18.1") if (r.get("relationship_type"), r.get("target_ref")) == ("mitigates", bare)
+    ]
+    await bundle.land("attack-objects", [each | {"revoked": True} for each in its])
+    assert await techniques(**asked) == used - mitigated | {bare}
+    await bundle.land("attack-objects", its)
+
+
+async def test_the_groups_that_use_the_most_techniques(bundle):
+    wanted = Counter(a for a, _ in pairs("uses", "intrusion-set", "attack-pattern"))
+    where = {
+        "relationship_type": {"$eq": "uses"},
+        "source_ref": {"$prefix": "intrusion-set--"},
+        "target_ref": {"$prefix": "attack-pattern--"},
+        "revoked": {"$ne": True},
+    }
+    measures, order = {"n": {"op": "distinct", "path": "target_ref"}}, [{"measure": "n", "order": "desc"}]
+    reply = await ask(
+        bundle, "stix-objects", where=where, groupBy=["source_ref"], measures=measures, sort=order
+    )
+    found = {each["key"][0]: each["measures"]["n"] for each in reply["groups"]}
+    assert (found, list(found.values())) == (wanted, sorted(wanted.values(), reverse=True))
+    many = {"type": "uses", "where": {"type": {"$eq": "attack-pattern"}}, "count": {"$gte": 3}}
+    pages = await pages_of(bundle, "stix-objects", where={"type": {"$eq": "intrusion-set"}, "$related": many})
+    assert {each["id"] for each in data_on(pages)} == {name for name in wanted if wanted[name] >= 3} != set()
+
+
+async def test_sandworms_techniques_have_12_mitigations_and_39_through_its_tools(bundle):
     for depth, mitigations in [(1, 12), (2, 39)]:
         entry = {"type": "uses", "depth": depth, "then": [{"type": "mitigates", "direction": "in"}]}
-        reply = await ask(module_api, "StixObject", where={"name": {"$eq": "Sandworm Team"}}, expand=[entry])
+        reply = await ask(bundle, "StixObject", where={"name": {"$eq": "Sandworm Team"}}, expand=[entry])
         found = reply["related"][0]["related"][0]["records"]
         assert [each["data"]["type"] for each in found] == ["course-of-action"] * mitigations
 
 
-async def test_the_guides_examples_find_something_in_the_demo(module_api):
-    await module_api.ensure(shipped_pack("risks"))
-    for name in ("01-teams", "02-risks", "03-incidents"):
-        demo = json.loads((ROOT / "packs" / "demo" / f"{name}.json").read_bytes())
-        await module_api.post(f"{CONTENT}/batch", demo["body"])
-    links = json.loads((ROOT / "packs" / "demo" / "13-links.json").read_bytes())
-    await module_api.post(links["path"], links["body"])
+async def test_the_guides_examples_fit_the_demo(module_api):
+    await module_api.ensure([shipped_pack(name) for name in ("projects", "risks", "market")])
+    for path in sorted((ROOT / "packs" / "demo").glob("*.json")):
+        step = json.loads(path.read_bytes())
+        await module_api.acting(step["caller"]).ok(step["method"], step["path"], step["body"])
     guide = (ROOT / "docs" / "queries.md").read_text(encoding="utf-8")
-    owned, grouped, compared, walked = map(json.loads, re.findall(r"(?s)```json\n(.*?)```", guide))
-    assert (await module_api.post("/v1/query", owned))["related"][0]["records"]
-    assert (await module_api.post("/v1/query", grouped))["groups"][0]["key"] == ["open"]
-    assert (await module_api.post("/v1/compare", compared))["added"]
-    assert (await module_api.post("/v1/query", walked))["related"][0]["related"][0]["records"]
+    examples = [json.loads(block) for block in re.findall(r"(?s)```json\n(.*?)```", guide)]
+    assert examples
+    for example in examples:
+        reply = await module_api.post("/v1/compare" if "query" in example else "/v1/query", example)
+        assert not reply.get("warnings") and reply.get("groups") != [] and reply.get("added") != [], example
+        related = reply.get("related")
+        while related:
+            assert related[0]["records"], example
+            related = related[0].get("related")
