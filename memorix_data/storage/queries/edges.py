@@ -18,7 +18,7 @@ from memorix_data.storage.queries.read import Batches, Pipeline, Read
 from memorix_data.storage.queries.rows import in_address_order
 from memorix_data.storage.queries.subjects import Subjects
 
-BY_DEFINITION = {"relationshipId": {"$exists": True}}
+BY_DEFINITION: JsonObject = {"relationshipId": {"$exists": True}}
 """Lets a query use the index of definitions."""
 MOST_RESOLVED = 100_000
 _SIDES: tuple[Side, ...] = ("from", "to")
@@ -109,18 +109,20 @@ class _Search:
             return cls([_defined(each.id for each in steps.near) | BY_DEFINITION])
         record_ids, values = {subject.record_id for subject in names}, set().union(*names.values())
         of_records = {rule.definition_id for rule in rules if isinstance(rule, RecordRule)}
-        either, runs = [], 0
+        either: list[JsonObject] = []
+        runs = 0
         for side in _SIDES:
             ids = {each.id for each, sides in steps.near.items() if side in sides}
             valued = {r.definition_id for r in rules if not isinstance(r, RecordRule) and r.side != side}
+            open_end: JsonObject = {side: {"$exists": False}}
             for key, sought, among, more in (
                 (f"{side}.recordId", values if ids & of_records else record_ids, ids, {}),
-                ("value", values, ids & valued, {side: {"$exists": False}}),
+                ("value", values, ids & valued, open_end),
             ):
                 if among:
                     either.append({key: {"$in": sorted(sought)}, **_defined(among), **more})
                     runs += len(sought) * len(among)
-        # Past that, MongoDB would rather walk every edge by `_id` than sort. No index has this equal order.
+        # With more runs, MongoDB would walk every edge by `_id`. No index gives this order, which is equal.
         return cls(either) if runs <= _MOST_MERGED else cls(either, ("relationshipId", "_id"))
 
     async def stored(self, read: Read, category: str, start: str, expected: int | None) -> Batches:
