@@ -13,7 +13,7 @@ EXPIRY = 2
 from memorix_data.metadata.record_rules import is_record_rule
 
 FORMERLY = 1
-RECORD_RULES = 2
+RECORD_RULES = 3
 
 
 def edition_of(pack: JsonObject) -> int:
