@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks import backup, memorix, pages, peers, queries, questions, vectors
+from benchmarks import backup, edges, memorix, pages, peers, queries, questions, vectors
 from benchmarks.load import Figures, Turns
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
@@ -107,6 +107,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "scale": at_scale,
     "queries": in_process(queries.report),
     "questions": in_process(questions.report),
+    "edges": in_process(edges.report),
     "vectors": in_process(vectors.report),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),

@@ -31,9 +31,8 @@ from memorix_data.metadata.catalog import (
 )
 from memorix_data.metadata.claims import Claim, Claims
 from memorix_data.metadata.declarations import claims_of, merged_declarations
-from memorix_data.metadata.editions import EXPIRY, FORMERLY, former_ids
+from memorix_data.metadata.editions import EXPIRY, FORMERLY, RECORD_RULES, former_ids
 from memorix_data.metadata.expiry import expiry_of
-from memorix_data.metadata.editions import FORMERLY, RECORD_RULES, former_ids
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
 from memorix_data.metadata.record_rules import compiled_rule, fault_of, is_record_rule, meaning_of
 from memorix_data.metadata.schemas import compile_schema

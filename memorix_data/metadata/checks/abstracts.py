@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from memorix_data.format.paths import Path
 from memorix_data.metadata.claims import as_set
 from memorix_data.metadata.fields import FIXED_ROOTS, binding_path, field_path
+from memorix_data.metadata.record_rules import fault_of, is_record_rule
 from memorix_data.metadata.review import Node, Review
 
 _TEXT = frozenset({"string", "enum", "recordId", "date", "datetime"})
@@ -145,3 +146,16 @@ def check_relationships(review: Review) -> None:
                     f"no pack declares the content type {name[:100]!r}{review.hint(name, content_types)}"
                 )
                 review.warn(rule.at("contentType"), "META-REF-CONTENT", message)
+            if is_record_rule(rule.value):
+                _check_record_rule(review, rule)
+
+
+def _check_record_rule(review: Review, rule: Node) -> None:
+    if fault := fault_of(rule.value):
+        review.warn(rule.path + fault.path, fault.code, fault.message)
+        return
+    owner, name = rule.text("objectType"), rule.text("contentType")
+    review.refer(rule.at("objectType"), owner, "object type")
+    if name and name not in review.content_types.get(owner, (name,)):
+        message = f"{owner[:100]!r} has no content type {name[:100]!r}"
+        review.warn(rule.at("contentType"), "META-REF-CONTENT", message)

@@ -31,6 +31,7 @@ class Edge(TypedDict("_From", {"from": SubjectReference})):
     relationshipDefinitionId: str
     data: NotRequired[dict[str, Any]]
     ruleId: NotRequired[str]
+    via: NotRequired[SubjectReference]
 
 
 class Related(TypedDict):

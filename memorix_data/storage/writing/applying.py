@@ -25,6 +25,7 @@ from memorix_data.rules.observation import is_foretold
 from memorix_data.rules.visibility import is_deleted
 from memorix_data.storage import histories, vectors
 from memorix_data.storage.codec import encode, encode_row
+from memorix_data.storage.discovered import document_of
 from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
 from memorix_data.storage.writing.writes import Writes
@@ -89,7 +90,7 @@ class _Applier:
             )
         if effect.before is None:
             self._open_edges(content_type, address, effect.edges)
-        elif content_type.discovery:
+        elif content_type.discovery or is_deleted(effect.row):  # a rule that has gone may come back
             self.rediscover(content_type, address, effect.edges)
 
     def _keep_revision(self, effect: Revised, row: RawBSONDocument) -> None:
@@ -185,16 +186,7 @@ class _Applier:
 
     def _open_edges(self, content_type: ContentType, address: Address, found: Iterable[Found]) -> None:
         for each in found:
-            edge = {
-                "relationshipId": each.relationship_id,
-                "relationshipDefinitionId": each.rule.definition_id,
-                "ruleId": each.rule.id,
-                "path": list(each.rule.path),
-                "address": address_key(address),
-                each.rule.side: Subject(address.object_type, address.record_id).to_json(),
-                "value": each.value,
-                "writtenAt": self.state.now,
-            }
+            edge = document_of(each, address) | {"writtenAt": self.state.now}
             change = {"$setOnInsert": edge, "$unset": {"endedAt": True}}
             self.writes.update(
                 self.tenant.edges(content_type.category), each.relationship_id, change, upsert=True

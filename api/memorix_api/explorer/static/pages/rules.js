@@ -27,11 +27,15 @@ export function rulesPage(context) {
 
 export function relationshipTable(definitions, catalog) {
   const end = ({ abstractType }) => (catalog.abstract(abstractType) ? typeLink(abstractType) : abstractType);
+  const origin = ({ sourcePath, objectType, fromPath, toPath }) => {
+    if (sourcePath) return code(sourcePath);
+    return fromPath && toPath ? code(`${objectType}: ${fromPath} → ${toPath}`) : "Explicit links";
+  };
   const rows = definitions.map((each) => [
     [each.name, h("code.under", each.id)],
     [end(each.from), each.directionality === "directed" ? " → " : " ↔ ", end(each.to)],
     each.meaning,
-    joined(each.discoveryRules.map((rule) => (rule.sourcePath ? code(rule.sourcePath) : "Explicit links"))),
+    joined(each.discoveryRules.map(origin)),
   ]);
   return table(["Name", "Between", "Meaning", "Found from"], rows);
 }
