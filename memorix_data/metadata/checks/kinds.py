@@ -2,10 +2,11 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from memorix_data.errors import Issue, pointer
+from memorix_data.errors import Issue, MemorixError, pointer
 from memorix_data.format.paths import parse_path
 from memorix_data.format.shapes import explain
 from memorix_data.mapping import validate_mapping
+from memorix_data.metadata.analytics.parsing import parse_rollup
 from memorix_data.metadata.editions import former_ids
 from memorix_data.metadata.fields import FIXED_ROOTS, binding_path
 from memorix_data.metadata.review import Node, Review
@@ -24,7 +25,13 @@ def check_kinds(review: Review) -> None:
     for view in review.pack.each("views"):
         _check_view(review, view)
     for rollup in review.pack.each("analytics"):
-        _check_analytics(review, rollup)
+        _check_buckets(review, rollup)
+        _check_runnable(review, rollup)
+    for kind in ("writes", "services"):
+        for entry in review.pack.each(kind):
+            review.warn(
+                entry.path, "META-NOT-RUN", f"this is kept and served, but the service runs no {kind}"
+            )
     extensions = review.pack.child("extensions")
     for kind in extensions.value:
         review.unique(extensions.each(kind))
@@ -102,7 +109,22 @@ def _refer_to_property(review: Review, at: str, abstract: str, name: str) -> Non
         review.warn(at, "META-REF-PROPERTY", message)
 
 
-def _check_analytics(review: Review, rollup: Node) -> None:
+def _check_runnable(review: Review, rollup: Node) -> None:
+    try:
+        parse_rollup(rollup.value)
+    except MemorixError as error:
+        for fault in error.issues:
+            review.warn(rollup.path + fault.path, "META-NOT-RUN", f"this rollup cannot run: {fault.message}")
+        return
+    for holder in (rollup, *(each.child("countOf") for each in rollup.each("leaders"))):
+        found = holder.text("abstractType")
+        if found.partition("/")[0] not in review.content_types:
+            review.refer(holder.at("abstractType"), found, "abstract type")
+    target = rollup.child("target")
+    review.refer(target.at("objectType"), target.text("objectType"), "object type")
+
+
+def _check_buckets(review: Review, rollup: Node) -> None:
     for group in (*rollup.each("groups"), *rollup.each("splits")):
         properties = review.properties.get(group.text("abstractType") or rollup.text("abstractType"), {})
         for holder in (group, group.child("split")):

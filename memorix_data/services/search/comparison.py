@@ -47,6 +47,12 @@ async def compare(plan: Plan, earlier: Reading, later: Reading, after: Address |
     return page
 
 
+async def revised(plan: Plan, earlier: Reading, later: Reading) -> set[str]:
+    """The ids of the records that are in both answers, and may differ."""
+    async with aclosing(_suspects(plan, earlier, later, None, in_both=True)) as batches:
+        return {address.record_id async for batch in batches for address in batch}
+
+
 async def _pairs(
     plan: Plan, earlier: Reading, later: Reading, after: Address | None
 ) -> AsyncGenerator[tuple[Address, JsonObject | None, JsonObject | None], None]:
@@ -66,7 +72,7 @@ async def _pairs(
 
 
 async def _suspects(
-    plan: Plan, earlier: Reading, later: Reading, after: Address | None
+    plan: Plan, earlier: Reading, later: Reading, after: Address | None, *, in_both: bool = False
 ) -> AsyncGenerator[list[Address], None]:
     """Joins the two answers' revision numbers, so that no unchanged record is loaded."""
     for source in plan.sources:
@@ -79,7 +85,8 @@ async def _suspects(
             old, new = _Side(old_batches), _Side(new_batches)
             while heads := [side.waiting[-1][0] for side in (old, new) if await side.refill()]:
                 before, now = old.take(min(heads)), new.take(min(heads))
-                yield sorted(at for at in before | now if reads_others or before.get(at) != now.get(at))
+                held = before.keys() & now.keys() if in_both else before.keys() | now.keys()
+                yield sorted(at for at in held if reads_others or before.get(at) != now.get(at))
 
 
 @dataclass(slots=True)
