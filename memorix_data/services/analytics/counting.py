@@ -66,7 +66,10 @@ async def _figures(inquiry: Inquiry, figures: Sequence[Figure], at: Instant) -> 
     """One query gives them all."""
     measures = {each.key: _measure(inquiry, each, at) for each in figures}
     plan = inquiry.scoped(inquiry.query(at, Grouping((), measures)))
-    empty = {"count": 0, "measures": {key: TALLIES[each.op]().result for key, each in measures.items()}}
+    empty: JsonObject = {
+        "count": 0,
+        "measures": {key: TALLIES[each.op]().result for key, each in measures.items()},
+    }
     groups = [found[0] if found else empty for found in await inquiry.by_scope(plan)]
     # A prune takes first revisions, but leaves one as old as itself in their place.
     if spans := [(each.window.span, each.at) for each in figures if each.window and not each.window.time]:

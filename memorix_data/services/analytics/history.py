@@ -10,9 +10,10 @@ from memorix_data.format.times import DAY, INSTANTS, Instant, timestamp
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.grouping import GroupBy, Grouping
 from memorix_data.grammar.predicates import EVERYTHING
-from memorix_data.metadata.analytics.parts import Delta, Ref, Transitions, Trend
+from memorix_data.metadata.analytics.parts import Delta, Figure, Ref, Transitions, Trend
 from memorix_data.operators.table import identity
 from memorix_data.planning.order import value_key
+from memorix_data.planning.plan import Source
 from memorix_data.services.analytics.counting import behind, counted, number_at, reckoned, value_at
 from memorix_data.services.analytics.inquiry import Inquiry
 from memorix_data.services.analytics.leaders import ADDRESS, among
@@ -25,7 +26,9 @@ async def add_series(inquiry: Inquiry, parts: Sequence[Delta | Trend], present: 
     instants = {part.key: _instants(inquiry, part) for part in parts}
     needed: defaultdict[Instant, list[Ref]] = defaultdict(list)
     for part in parts:
-        await _look_back(inquiry, instants[part.key][0], part.at)
+        figures = (each for each in behind(inquiry.rollup.parts, [part.of]) if isinstance(each, Figure))
+        grouping = Grouping((), {each.key: each.measure for each in figures})
+        await _look_back(inquiry, grouping, instants[part.key][0], part.at)
         for at in instants[part.key]:
             needed[at].append(part.of)
     past = {inquiry.now: present}
@@ -63,11 +66,11 @@ def _months_before(instant: Instant, count: int) -> Instant:
     return instant - (day - earlier).days * DAY
 
 
-async def _look_back(inquiry: Inquiry, since: Instant, at: str) -> None:
+async def _look_back(inquiry: Inquiry, grouping: Grouping, since: Instant, at: str) -> None:
     """Refuse a past that was pruned, and warn of one that a delete would erase."""
-    plan = inquiry.plan(inquiry.query(since))
+    plan = inquiry.plan(inquiry.query(since, grouping))
     await inquiry.check_kept(plan, since, at)
-    for source in plan.sources:
+    for source in (each for each in plan.parts() if isinstance(each, Source)):
         for route in (source.content_type, *(source.projection.others if source.projection else ())):
             if not route.profile or route.profile.deletion.mode != "logical":
                 cause = f"deleting from {route.object_type}/{route.id} erases a record's history"
@@ -77,7 +80,7 @@ async def _look_back(inquiry: Inquiry, since: Instant, at: str) -> None:
 async def transitions(inquiry: Inquiry, part: Transitions) -> list[list[JsonObject]]:
     """For each scope: its records now, by their value then and now. The most frequent come first."""
     since, grouping = inquiry.ago(part.span), Grouping((*ADDRESS, GroupBy(part.name)), {})
-    await _look_back(inquiry, since, part.at)
+    await _look_back(inquiry, grouping, since, part.at)
     later = inquiry.scoped(inquiry.query(inquiry.now, grouping))
     earlier = inquiry.plan(replace(inquiry.query(since, grouping), where=EVERYTHING))
     record_ids = await revised(earlier, inquiry.reading(since), inquiry.reading(inquiry.now))

@@ -160,4 +160,5 @@ def _among(term: Term, values: Sequence[Json]) -> Predicate:
     if not time_cast(term):
         return Comparison(term, "in", list(values))
     instants = [each for value in values if (each := cast_to(term.cast, value)) is not MISSING]
-    return AnyOf((Comparison(Term(term.path), "in", list(values)), Comparison(term, "in", instants)))
+    as_stored = Comparison(Term(term.path), "in", list(values))
+    return AnyOf((as_stored, Comparison(term, "in", instants))) if instants else as_stored
