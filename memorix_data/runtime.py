@@ -8,6 +8,7 @@ from memorix_data.format.limits import MIB
 from memorix_data.planning.cursors import Cursors
 from memorix_data.services import background
 from memorix_data.services.access import Access
+from memorix_data.services.analytics import Analytics
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.content import Content
 from memorix_data.services.expiry import Expirer
@@ -52,6 +53,7 @@ class Runtime:
         executor = Executor(client, catalogs, cursors, self.vectors)
         self.search = Search(executor)
         self.listings = Listings(executor)
+        self.analytics = Analytics(executor, writer)
         self.paths = Paths(executor)
         self.objects = Objects(catalogs, writer, self.reader, executor)
         self.wakeups = Wakeups(client)

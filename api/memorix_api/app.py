@@ -12,7 +12,7 @@ from memorix_api import explorer, graphql, mcp, observability
 from memorix_api.dispatch import Dispatch
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
-from memorix_api.routes import keys, landing, metadata, orgs, queries, records, service, vectors
+from memorix_api.routes import analytics, keys, landing, metadata, orgs, queries, records, service, vectors
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
@@ -21,6 +21,7 @@ from memorix_data.settings import Settings
 _ROUTERS = (
     records.router,
     queries.router,
+    analytics.router,
     graphql.router,
     mcp.router,
     landing.router,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from memorix_cli import landing, objects, operating, packs, queries, records, repeats, validation
+from memorix_cli import analytics, landing, objects, operating, packs, queries, records, repeats, validation
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.serve import serve
 
@@ -49,6 +49,7 @@ app = _group(
     land=landing.land,
     get=records.get,
     query=queries.query,
+    analytics=analytics.analytics,
     history=records.history,
     delete=records.delete,
     topology=packs.topology,

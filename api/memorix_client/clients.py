@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import httpx
 
+from memorix_client.analytics import Analytics
 from memorix_client.landing import Landing
 from memorix_client.metadata import Metadata
 from memorix_client.objects import Objects
@@ -22,7 +23,7 @@ _CONNECT_SECONDS = 5
 _UPLOAD_CHUNK = 256 * 1024
 
 
-class _Base(Metadata, Records, Landing, Queries, Objects, Operating, Generic[HttpT]):
+class _Base(Metadata, Records, Landing, Queries, Analytics, Objects, Operating, Generic[HttpT]):
     _http_class: type[HttpT]
 
     def __init__(

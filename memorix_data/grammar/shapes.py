@@ -60,6 +60,7 @@ Time = Annotated[Instant, PlainValidator(_instant, json_schema_input_type=int | 
 Share = Annotated[float, Field(ge=0, le=1)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096)]
 Paths = Annotated[list[PathText], Field(min_length=1, max_length=MOST_SELECTED)]
+Zone = Annotated[Text, AfterValidator(_zone)]
 Version = Annotated[int, *_between(1, 1, "the only version is 1")]
 Rows = Annotated[int, *_between(1, MOST_ROWS, f"limit must be 1..={MOST_ROWS}")]
 Depth = Annotated[int, *_between(1, MOST_DEPTH, f"depth must be 1..={MOST_DEPTH}")]
@@ -93,7 +94,7 @@ class BucketEntry(Shape):
 
     path: PathText
     by: Unit | None = None
-    time_zone: Annotated[Text, AfterValidator(_zone)] | None = None
+    time_zone: Zone | None = None
     width: Annotated[float, Field(ge=1e-15, le=1e15)] | None = None
 
     @model_validator(mode="after")

@@ -187,6 +187,15 @@ class View:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class DeclaredRollup:
+    """An entry of `analytics`. It is parsed when it is asked for, as it may have another tool's shape."""
+
+    declaration: JsonObject
+    agents: frozenset[str]
+    dormant: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Catalog:
     token: str = ""
     """Names this state of the org's packs; every change gets a new one. Empty before the first."""
@@ -197,6 +206,7 @@ class Catalog:
     relationships: Mapping[str, Relationship] = field(default_factory=dict)
     mappings: Mapping[str, DeclaredMapping] = field(default_factory=dict)
     views: Mapping[str, View] = field(default_factory=dict)
+    rollups: Mapping[str, DeclaredRollup] = field(default_factory=dict)
     embeddings: tuple[Embedding, ...] = ()
     dropped: Mapping[tuple[str, str], ContentType] = field(default_factory=dict)
     """Routes that no pack declares any more, by object type and content type. They can only be purged."""

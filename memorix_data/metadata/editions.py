@@ -7,23 +7,22 @@ acts only from the edition that brought it.
 
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.expiry import expiry_of
-
-FORMERLY = 1
-EXPIRY = 2
 from memorix_data.metadata.record_rules import is_record_rule
 
-FORMERLY = 1
-RECORD_RULES = 3
+EDITION = 1
 
 
 def edition_of(pack: JsonObject) -> int:
-    """The latest edition whose keys the pack uses."""
-    if any(expiry_of(each) for owner in pack.get("objectTypes") or () for each in owner["contentTypes"]):
-        return EXPIRY
-    definitions = pack.get("relationshipDefinitions") or ()
-    if any(is_record_rule(rule) for each in definitions for rule in each["discoveryRules"]):
-        return RECORD_RULES
-    return FORMERLY if any(map(former_ids, pack.get("mappings") or ())) else 0
+    """The latest edition whose keys the pack uses, so that ensuring any other pack again changes nothing."""
+    content_types = (each for owner in pack.get("objectTypes") or () for each in owner["contentTypes"])
+    rules = (rule for each in pack.get("relationshipDefinitions") or () for rule in each["discoveryRules"])
+    uses = (
+        pack.get("analytics"),
+        any(map(former_ids, pack.get("mappings") or ())),
+        any(map(expiry_of, content_types)),
+        any(map(is_record_rule, rules)),
+    )
+    return EDITION if any(uses) else 0
 
 
 def former_ids(mapping: JsonObject) -> list[str]:

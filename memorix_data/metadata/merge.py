@@ -18,6 +18,7 @@ from memorix_data.metadata.catalog import (
     Catalog,
     ContentType,
     DeclaredMapping,
+    DeclaredRollup,
     DiscoveryRule,
     Embedding,
     Field,
@@ -31,7 +32,7 @@ from memorix_data.metadata.catalog import (
 )
 from memorix_data.metadata.claims import Claim, Claims
 from memorix_data.metadata.declarations import claims_of, merged_declarations
-from memorix_data.metadata.editions import EXPIRY, FORMERLY, RECORD_RULES, former_ids
+from memorix_data.metadata.editions import EDITION, former_ids
 from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
 from memorix_data.metadata.record_rules import compiled_rule, fault_of, is_record_rule, meaning_of
@@ -79,6 +80,7 @@ def build_catalog(
         relationships=relationships,
         mappings=mappings,
         views={name: View(name, each.whole(), each.agents) for name, each in org.grouped("views").items()},
+        rollups={name: _rollup(each, editions or {}) for name, each in org.grouped("analytics").items()},
         embeddings=_embeddings(declared["extensions"].get("embeddings", []), object_types),
         declarations=declared,
     )
@@ -125,7 +127,7 @@ def _content_type(owner: JsonObject, declared: JsonObject, agents: frozenset[str
 def _expiring(content_type: ContentType, claims: Claims, editions: Mapping[str, int]) -> ContentType:
     """Every pack has to give the same rule, since one pack's rule would delete the others' records."""
     acting = tuple(
-        Claim(agent, each if editions.get(agent, 0) >= EXPIRY else {}) for agent, each in claims.claims
+        Claim(agent, each if editions.get(agent, 0) >= EDITION else {}) for agent, each in claims.claims
     )
     Claims(claims.what, acting).agree_on("'expires'", expiry_of)
     if (expiry := expiry_of(acting[0].declaration)) is None:
@@ -146,7 +148,7 @@ def _mappings(declared: Mapping[str, Claims], editions: Mapping[str, int]) -> di
     """A mapping adopts nothing from one that still lands on its route."""
     mappings = {name: _mapping(claims) for name, claims in declared.items()}
     for name, each in mappings.items():
-        if any(editions.get(agent, 0) >= FORMERLY for agent in each.agents):
+        if any(editions.get(agent, 0) >= EDITION for agent in each.agents):
             listed = former_ids(declared[name].first())
             gone = (old for old in listed if old not in mappings or mappings[old].route != each.route)
             mappings[name] = replace(each, formerly=tuple(gone))
@@ -164,6 +166,11 @@ def _mapping(claims: Claims) -> DeclaredMapping:
         compiled=compile_mapping(declared),
         agents=claims.agents,
     )
+
+
+def _rollup(claims: Claims, editions: Mapping[str, int]) -> DeclaredRollup:
+    dormant = all(editions.get(agent, 0) < EDITION for agent in claims.agents)
+    return DeclaredRollup(claims.whole(), claims.agents, dormant)
 
 
 class _Members:
@@ -252,7 +259,7 @@ def _record_rules(definition: Claims, editions: Mapping[str, int]) -> list[JsonO
         Claim(agent, rule)
         for agent, each in definition.claims
         for rule in each["discoveryRules"]
-        if editions.get(agent, 0) >= RECORD_RULES and is_record_rule(rule)
+        if editions.get(agent, 0) >= EDITION and is_record_rule(rule)
     )
     rules = []
     for claims in definition.group("discoveryRules", given, lambda rule: rule["id"]).values():

@@ -25,6 +25,10 @@ def outline(visible: Visible, org: str, object_type: str | None) -> JsonObject:
             for name, each in visible.only(visible.catalog.abstracts).items()
         ],
         "relationshipDefinitions": metadata["relationshipDefinitions"],
+        "analytics": [
+            {key: each[key] for key in ("id", "name", "description", "abstractType", "scope") if key in each}
+            for each in metadata["analytics"]
+        ],
         "embeddings": metadata["extensions"].get("embeddings", []),
     }
 

@@ -12,6 +12,7 @@ from memorix_data.metadata.catalog import (
     Catalog,
     ContentType,
     DeclaredMapping,
+    DeclaredRollup,
     ObjectType,
     Relationship,
     View,
@@ -90,6 +91,9 @@ class Visible:
 
     def view(self, name: str) -> View:
         return self._find(self.catalog.views, name, "view", Code.NOT_FOUND)
+
+    def rollup(self, name: str) -> DeclaredRollup:
+        return self._find(self.catalog.rollups, name, "analytics entry", Code.NOT_FOUND)
 
     def _find(self, declared: Mapping[str, DeclaredT], name: str, kind: str, code: Code) -> DeclaredT:
         found = declared.get(name)

@@ -27,6 +27,8 @@ from memorix_data.operators.buckets import Bucket
 from memorix_data.operators.casts import CastName
 from memorix_data.operators.measures import MeasureName
 
+FIRST_VALID = Term(("_firstValid",))
+"""The least valid time of a row's revisions. Only an aggregation at a past moment can read it."""
 _MOST_KEY_RANGES = 1000
 
 
@@ -132,6 +134,10 @@ class Source:
     @property
     def _key_terms(self) -> list[Term]:
         return self.aggregation.terms if self.aggregation else list(self.keys)
+
+    @property
+    def reads_first_valid(self) -> bool:
+        return FIRST_VALID in self._key_terms
 
     @property
     def reads_markdown(self) -> bool:

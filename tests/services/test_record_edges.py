@@ -7,7 +7,7 @@ import pytest
 
 from memorix_data.errors import MemorixError
 from memorix_data.format import times
-from memorix_data.metadata.editions import RECORD_RULES
+from memorix_data.metadata.editions import EDITION
 from memorix_data.metadata.merge import build_catalog
 from memorix_data.metadata.validation import validate_pack
 from tests.service import Api, collections_holding, content_type, object_type, pack, record
@@ -214,17 +214,17 @@ def test_a_rule_that_cannot_run_installs_with_a_warning(changed, at, code):
     assert validation.issues == []
     wanted = [(f"/relationshipDefinitions/0/discoveryRules/0{at}", code)]
     assert [(each.path, each.code) for each in validation.warnings] == wanted
-    catalog = build_catalog([graph(**changed), SEATS], editions={"main": RECORD_RULES})
+    catalog = build_catalog([graph(**changed), SEATS], editions={"main": EDITION})
     assert catalog.object_types["seats"].content_types["snapshots"].discovery == ()
 
 
 def test_rules_act_and_conflict_only_in_packs_ensured_since_they_have_a_meaning():
     packs = [graph(toPath="other"), graph("second"), SEATS]
     assert build_catalog(packs).rules_of(["IN"]) == []
-    [(_, rule)] = build_catalog(packs, editions={"second": RECORD_RULES}).rules_of(["IN"])
+    [(_, rule)] = build_catalog(packs, editions={"second": EDITION}).rules_of(["IN"])
     assert rule.paths == (("data", "who"), ("data", "team"))
     with pytest.raises(MemorixError, match="'main' and 'second' disagree on the edges"):
-        build_catalog(packs, editions={"main": RECORD_RULES, "second": RECORD_RULES})
+        build_catalog(packs, editions={"main": EDITION, "second": EDITION})
 
 
 @pytest.mark.parametrize(
@@ -233,5 +233,5 @@ def test_rules_act_and_conflict_only_in_packs_ensured_since_they_have_a_meaning(
 )
 def test_a_rule_reads_raw_and_snapshots_or_else_the_leading_content_type(declared, read):
     seats = pack(object_type("seats", *map(content_type, declared)), agent="seats")
-    placed = build_catalog([graph(), seats], editions={"main": RECORD_RULES}).rules_of(["IN"])
+    placed = build_catalog([graph(), seats], editions={"main": EDITION}).rules_of(["IN"])
     assert [route.id for route, _ in placed] == read

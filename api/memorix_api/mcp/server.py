@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 from memorix_api.calls import Call
 from memorix_api.departure import while_connected
 from memorix_api.gateway import as_refusal
-from memorix_api.mcp import objects, records
+from memorix_api.mcp import analytics, objects, records
 from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Result, Tool, advice
 from memorix_api.routing import with_warnings
 from memorix_data.errors import Code, Issue, MemorixError
@@ -22,7 +22,7 @@ from memorix_data.format.limits import MIB
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.values import Json, JsonObject, check_storable
 
-TOOLS = {tool.name: tool for tool in (*objects.TOOLS, *records.TOOLS)}
+TOOLS = {tool.name: tool for tool in (*objects.TOOLS, *records.TOOLS, *analytics.TOOLS)}
 
 _TURN = "memorix.mcp"
 _LARGEST_ENVELOPE = MIB

@@ -10,6 +10,7 @@ from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.shapes import Moment
 from memorix_data.metadata.catalog import ContentType, Relationship
 from memorix_data.metadata.visible import Visible
@@ -30,6 +31,7 @@ from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries import trace
 from memorix_data.storage.queries.read import Read
 from memorix_data.storage.routes import pruned_before
+from memorix_data.storage.writing import fences
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,15 @@ class Executor:
 
     def reading(self, scope: Scope, visible: Visible, moment: Moment) -> Reading:
         return Reading(Read(Tenant(self.client, scope.org), moment), visible, scope.caller)
+
+    async def pin(self, scope: Scope, asked: times.Instant | None) -> times.Instant:
+        tenant = Tenant(self.client, scope.org)
+        if asked is None or asked <= times.now():
+            return await fences.pin(tenant, asked)
+        # The org's write clock may run a little ahead of this worker's.
+        if asked > await fences.pin(tenant, None):
+            raise invalid("/atTxTime", "a snapshot cannot be pinned in the future, which may still change")
+        return asked
 
     async def run(
         self, scope: Scope, visible: Visible, plan: Plan, after: Json = None

@@ -6,7 +6,6 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format import times
 from memorix_data.format.address import Address
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import SERVER_CEILINGS, Ceilings, parse_compare, parse_query
 from memorix_data.planning.planner import plan_query
 from memorix_data.scope import Scope
@@ -14,8 +13,6 @@ from memorix_data.services.search.comparison import compare
 from memorix_data.services.search.executor import Executor, check_kept
 from memorix_data.services.search.replies import Answer, Comparison, Snapshot
 from memorix_data.services.search.warnings import explained
-from memorix_data.storage.layout import Tenant
-from memorix_data.storage.writing import fences
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +36,7 @@ class Search:
         binding = self.executor.binding(scope, plan, "snapshot", _without(document, "cursor", "atTxTime"))
         asked = query.moment.at_tx_time
         if query.cursor is None:
-            pinned, after = await self._pin(scope, asked), None
+            pinned, after = await self.executor.pin(scope, asked), None
         else:
             pinned, after = self.executor.cursors.open(query.cursor, binding)
             if asked not in (None, pinned):
@@ -48,15 +45,6 @@ class Search:
         reply, resume_at = await self.executor.run(scope, visible, plan, after)
         cursor = self.executor.sealed(None if resume_at is None else [pinned, resume_at], binding)
         return {**reply, "nextCursor": cursor, "atTxTime": times.timestamp(pinned)}
-
-    async def _pin(self, scope: Scope, asked: times.Instant | None) -> times.Instant:
-        tenant = Tenant(self.executor.client, scope.org)
-        if asked is None or asked <= times.now():
-            return await fences.pin(tenant, asked)
-        # The org's write clock may run a little ahead of this worker's.
-        if asked > await fences.pin(tenant, None):
-            raise invalid("/atTxTime", "a snapshot cannot be pinned in the future, which may still change")
-        return asked
 
     async def compare(self, scope: Scope, document: Json) -> Comparison:
         visible = await self.executor.visible(scope)

@@ -4,9 +4,9 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
 
-from memorix_data.format.values import JsonObject
+from memorix_data.format.values import Json, JsonObject
 from memorix_data.operators.expressions import every, some
-from memorix_data.planning.plan import Source
+from memorix_data.planning.plan import FIRST_VALID, Source
 from memorix_data.storage.layout import under
 from memorix_data.storage.queries.read import Batches, Pipeline, Read
 
@@ -28,11 +28,16 @@ def states(read: Read, source: Source, keys: JsonObject) -> Pipeline:
     if "$lte" in keys:
         bounds["$lt"] = f"{prefix}{keys['$lte']}\1"
     named = {} if source.record_ids is None else some(*({"_id": under(*route, n)} for n in source.record_ids))
+    group: JsonObject = {"_id": _ADDRESS, "record": {"$first": "$record"}}
+    row: Json = "$record"
+    if source.reads_first_valid:
+        group["since"] = {"$min": "$validFrom"}
+        row = {"$mergeObjects": [row, {FIRST_VALID.path[0]: "$since"}]}
     return [
         {"$match": every(named or {"_id": bounds}, read.at_moment())},
         {"$sort": {"_id": -1}},
-        {"$group": {"_id": _ADDRESS, "record": {"$first": "$record"}}},
-        {"$replaceWith": "$record"},
+        {"$group": group},
+        {"$replaceWith": row},
         *([{"$match": {"_id": keys}}] if named and keys else []),
     ]
 

@@ -128,7 +128,7 @@ async def test_a_rollup_that_does_not_fit_the_catalog_does_not_run(api, parts, a
 
 async def test_a_rollup_of_an_earlier_edition_runs_once_it_is_ensured_again(api, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(editions, "ANALYTICS", 0)
+        earlier.setattr(editions, "EDITION", 0)
         path, _ = await declare(api, "old", **COUNT)
     assert (await api.refused("GET", path))["code"] == "NOT_RUNNABLE"
     await declare(api, "old", **COUNT)
