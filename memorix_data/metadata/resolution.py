@@ -210,6 +210,10 @@ class Resolver:
         for part in parts[:1]:
             types = matchable_types(part) if len(parts) == 1 else frozenset()
             self.mention(leaf.name, part.term, types, leaf.at)
+        if term.cast == "date" and leaf.operator in ("eq", "in"):  # a stored 2025-3-1 is at least itself
+            operands = leaf.operand if leaf.operator == "in" else [leaf.operand]
+            if short := [each for each in operands if _padded(each) != each]:
+                parts += (Comparison(Term(term.path), "in", short),)
         return parts[0] if len(parts) == 1 else AnyOf(parts)
 
     def _membership(self, leaf: Condition, term: Term) -> tuple[Comparison, ...]:

@@ -14,6 +14,7 @@ from memorix_data.grammar.predicates import PROPERTIES
 from memorix_data.metadata.resolution import ELEMENTS, Mention
 from memorix_data.operators.casts import CASTS, cast_to
 from memorix_data.operators.table import identity
+from memorix_data.planning.plan import time_cast
 
 MOST_PATHS = 5000
 _MOST_EXAMPLES = 3
@@ -87,6 +88,10 @@ def explanation(mention: Mention, records: Sequence[JsonObject]) -> Issue | None
     values = [each for record in records for each in _values(record, path)]
     if not values:
         return _unknown(mention, records)
+    texts = (each for each in values if isinstance(each, str) and each and time_cast(mention.term))
+    if mention.types and (unread := [each for each in texts if cast_to(cast, each) is MISSING]):
+        problem = f"{marked_text(path)} holds text that is no time, like {_shortened(unread[0])!r}"
+        return Issue(mention.at, "TYPE_MISMATCH", f"{problem}; write times like 2025-03-01T10:00:00Z")
     usable = (cast_to(cast, each) for each in values)
     if not mention.types or any(each is not MISSING and type_name(each) in mention.types for each in usable):
         return None
