@@ -26,7 +26,7 @@ ShapeT = TypeVar("ShapeT", bound=BaseModel)
 
 def _checked_timestamp(text: str) -> str:
     if not is_rfc_3339(text):
-        raise ValueError("expected an RFC 3339 timestamp with its zone, like 2025-05-01T00:00:00Z")
+        raise ValueError("expected an RFC 3339 timestamp, a date with its time, like 2025-05-01T00:00:00Z")
     return text
 
 

@@ -91,7 +91,7 @@ class Installer:
                 scope.require(Grant.WRITE)
                 scope.require(Grant.PURGE)
             results = [_result(installed, *each) for each in zip(revisions, warnings, strict=True)]
-            reply = replies.EnsuredAll(ok=True, results=results) if several else results[0]
+            reply = replies.EnsuredAll(ok=True, results=results, warnings=[]) if several else results[0]
             if dry_run:
                 await _check_rows(tenant, transition)
                 reply["dryRun"] = True

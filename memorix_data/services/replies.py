@@ -205,7 +205,7 @@ class Ensured(Ok):
 
 class EnsuredAll(Ok):
     results: list[Ensured]
-    warnings: NotRequired[list[IssueJson]]
+    warnings: list[IssueJson]
     dryRun: NotRequired[bool]
     impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from memorix_data.errors import Code, pointer
 from memorix_data.format.shapes import parse
-from memorix_data.format.times import DAY
+from memorix_data.format.times import parse_duration
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.conditions import check_filter, check_size, condition, parse_name
 from memorix_data.grammar.grouping import GroupBy, Measure
@@ -123,7 +123,7 @@ def _name(text: str, holder: str) -> Name:
 
 
 def _span(text: str) -> int:
-    return int(text[:-1]) * (DAY if text.endswith("d") else DAY // 24)
+    return parse_duration(text) or 0
 
 
 def _filter(document: Json, at: str) -> Predicate:

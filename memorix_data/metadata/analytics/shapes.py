@@ -1,11 +1,11 @@
 """The JSON of an `analytics` entry, as far as a shape can check it."""
 
-import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
 from memorix_data.format.shapes import Shape, Text
+from memorix_data.format.times import parse_duration
 from memorix_data.grammar.shapes import MOST_MEASURES, PathText, Rows, Zone
 from memorix_data.operators.buckets import Unit
 from memorix_data.operators.measures import MeasureName
@@ -15,8 +15,8 @@ MOST_POINTS = 60
 
 
 def _span(text: str) -> str:
-    if not re.fullmatch(r"[1-9][0-9]{0,4}[hd]", text):
-        raise ValueError("expected hours or days, like 24h or 7d")
+    if parse_duration(text) is None:
+        raise ValueError("expected a length of time, like 24h or 7d")
     return text
 
 

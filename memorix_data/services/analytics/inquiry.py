@@ -3,13 +3,14 @@
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from memorix_data.errors import Issue, MemorixError, pointer
 from memorix_data.format.times import INSTANTS, Instant
 from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.grammar.grouping import GroupBy, Grouping
 from memorix_data.grammar.predicates import AnyOf, Comparison, Name, Predicate, Term, invalid
-from memorix_data.grammar.query import Query
+from memorix_data.grammar.query import PRESENT, Query
 from memorix_data.grammar.shapes import Moment
 from memorix_data.metadata.analytics.parts import Rollup
 from memorix_data.metadata.resolution import Mention
@@ -27,6 +28,7 @@ from memorix_data.services.search.groups import MOST_GROUPS
 from memorix_data.services.search.replies import Answer
 from memorix_data.services.search.warnings import explained
 from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.writing import fences
 
 ROLLUP_SECONDS = 60
 """For all its queries. Each has a read's own time limit too."""
@@ -42,6 +44,8 @@ class Inquiry:
     """Its `atTxTime` is pinned."""
     now: Instant
     """The moment asked, from which windows and histories look back."""
+    commit_mark: Hashable = None
+    """From before the pin, while the present is still the pinned moment."""
     scopes: Sequence[Json] = (None,)
     """Those of the page."""
     fruitless: set[str] = field(default_factory=set)
@@ -92,7 +96,17 @@ class Inquiry:
     async def answer(self, plan: Plan) -> Answer:
         if time.monotonic() > self._deadline:
             raise too_expensive(f"limit of {ROLLUP_SECONDS} seconds for all the queries of a rollup")
-        return (await self.executor.run(self.caller, self.visible, plan))[0]
+        run = partial(self.executor.run, self.caller, self.visible)
+        needs_revisions = plan.moment.at_valid_time is not None or any(
+            each.reads_first_valid for each in plan.sources
+        )
+        if self.commit_mark is not None and not needs_revisions:
+            # The current rows have indexes, and are many times quicker to read than their revisions.
+            answer, _ = await run(replace(plan, moment=PRESENT))
+            if await fences.commit_mark(self.reading(self.now).read.tenant) == self.commit_mark:
+                return answer
+            self.commit_mark = None
+        return (await run(plan))[0]
 
     async def groups(self, plan: Plan) -> list[JsonObject]:
         """A time has one spelling in the keys of all the queries."""

@@ -43,6 +43,8 @@ from memorix_data.services.replies import Results
 from memorix_data.services.search import Executor
 from memorix_data.services.search.pages import PAGE_BYTES, size_of
 from memorix_data.services.writer import Writer
+from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing import fences
 
 
 def _microseconds(value: Json) -> Json:
@@ -91,11 +93,11 @@ class Analytics:
         rollup = _rollup(visible, name)
         asked = [visible.rollup(name).declaration, request.at_valid_time, request.at_tx_time, request.scope]
         binding = self.executor.binding(scope, None, "analytics", asked)
-        if request.cursor is None:
-            pinned, after = await self.executor.pin(scope, request.at_tx_time), None
-        else:
-            pinned, after = self.executor.cursors.open(request.cursor, binding)
-        inquiry = self._inquiry(scope, visible, rollup, request, pinned)
+        pinned, after = (
+            self.executor.cursors.open(request.cursor, binding) if request.cursor else (None, None)
+        )
+        inquiry = await self._inquiry(scope, visible, rollup, request, pinned)
+        pinned = inquiry.moment.at_tx_time or 0
         with _running(name):
             scopes = await _scopes(inquiry, request.scope)
             if after is not None:
@@ -116,8 +118,7 @@ class Analytics:
         scope.require(Grant.WRITE)
         visible = await self.executor.visible(scope)
         rollup = _rollup(visible, name)
-        pinned = await self.executor.pin(scope, request.at_tx_time)
-        inquiry = self._inquiry(scope, visible, rollup, request, pinned)
+        inquiry = await self._inquiry(scope, visible, rollup, request, None)
         items: list[ScopeValues] = []
         with _running(name):
             if rollup.target is None:
@@ -134,12 +135,23 @@ class Analytics:
             result["scope"] = item["scope"]
         return report.to_json()
 
-    def _inquiry(
-        self, scope: Scope, visible: Visible, rollup: Rollup, request: AnalyticsRequest, pinned: Instant
+    async def _inquiry(
+        self,
+        scope: Scope,
+        visible: Visible,
+        rollup: Rollup,
+        request: AnalyticsRequest,
+        pinned: Instant | None,
     ) -> Inquiry:
-        valid = request.at_valid_time
+        valid, mark = request.at_valid_time, None
+        if pinned is None:
+            if request.at_tx_time is None:
+                mark = await fences.commit_mark(Tenant(self.executor.client, scope.org))
+            pinned = await self.executor.pin(scope, request.at_tx_time)
         moment = Moment.model_validate({"atValidTime": valid, "atTxTime": pinned})
-        return Inquiry(self.executor, scope, visible, rollup, moment, pinned if valid is None else valid)
+        return Inquiry(
+            self.executor, scope, visible, rollup, moment, pinned if valid is None else valid, mark
+        )
 
 
 @contextmanager

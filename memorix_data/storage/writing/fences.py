@@ -7,7 +7,7 @@ one of two such transactions commit, which merely reading the catalog's token wo
 import random
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -66,6 +66,16 @@ async def current_token(tenant: Tenant, session: Session | None = None) -> str:
         )
         raise MemorixError(Code.STORAGE_FORMAT_UNSUPPORTED, message)
     return str(fences[0]["catalog"]) if fences else ""
+
+
+async def commit_mark(tenant: Tenant) -> Hashable:
+    """Equal at two times only if nothing was committed between them. Across shards it never is, since a read
+    there can see a part of a transaction.
+    """
+    if (await driver.describe(tenant.client)).sharded:
+        return object()
+    found = await driver.find(tenant.fences, {})
+    return frozenset((each["_id"], each["catalog"], each.get("flushes")) for each in found)
 
 
 async def erect(tenant: Tenant) -> None:

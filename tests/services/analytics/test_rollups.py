@@ -162,8 +162,8 @@ async def test_all_queries_and_pages_read_one_snapshot_and_scopes_add_no_queries
     monkeypatch.setattr(Executor, "run", run_beside_a_writer)
     items = await api.pages(path, limit=1)
     assert items[1] == {"scope": "red", "values": {"n": 2, "g": {"1": 1, "dear": 1}}}
-    assert len(late) == 6
-    assert len((await api.get(path))["items"]) == 2 and len(late) == 9
+    assert len(late) == 7  # the first query met the write, and was run again on the revisions
+    assert len((await api.get(path))["items"]) == 2 and len(late) == 11
     for each in late:
         await api.delete(each, purge=True)
 

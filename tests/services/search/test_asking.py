@@ -42,7 +42,11 @@ async def api(module_api):
             "team": ["s/k/red", "blue"],
         },
         c={"n": "5", "day": "2025-10-02", "when": "2016-12-31T23:59:60Z", "subject": {"reference": "P/1"}},
-        d={"lines": [{"sku": "x", "qty": 2}, {"sku": "y", "qty": 1}, {"sku": "x", "qty": 4}], "team": "gone"},
+        d={
+            "lines": [{"sku": "x", "qty": 2}, {"sku": "y", "qty": 1}, {"sku": "x", "qty": 4}],
+            "team": "gone",
+            "day": "2024-3-1",
+        },
     )
     noted = [("a", "risk", "red"), ("a", "cost", "blue"), ("b", "risk", None)]
     items = [
@@ -65,6 +69,7 @@ async def api(module_api):
         ({"when": {"$eq": "2025-03-01T02:00:00-0800"}}, ["b"]),
         ({"when": {"$gt": "2016-12-31 23:59:59", "$lt": "2017-1-1"}}, ["c"]),
         ({"day": {"$eq": "2025-3-1"}}, ["a", "b"]),
+        ({"day": {"$eq": "2024-3-1"}}, ["d"]),
         ({"day": {"$lte": "2025-03-01"}}, ["a", "b"]),
         ({"day": {"$gt": "2025-3-1"}}, ["c"]),
         ({"day": {"$in": ["2025-10-2", "2025-03-02"]}}, ["c"]),
@@ -206,6 +211,7 @@ async def test_only_the_variant_that_refers_is_a_neighbour(api):
             "PATH_UNKNOWN",
             "'data.kind'",
         ),
+        ({"where": {"day": {"$lt": "2025-01-01"}}}, "/where/day/$lt", "TYPE_MISMATCH", "'2024-3-1'"),
         ({"sort": [{"path": "N"}]}, "/sort/0/path", "PATH_UNKNOWN", "'data.n'"),
         ({"select": ["n", "zap"]}, "/select/1", "PATH_UNKNOWN", "'data.zip'"),
         ({"groupBy": ["lines.sku"]}, "/groupBy/0", "PATH_UNKNOWN", "unwind"),
