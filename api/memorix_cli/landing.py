@@ -67,6 +67,7 @@ def land(
             parts = client.land_in_parts(
                 mapping,
                 run.readable(source),
+                part_size=10_000,  # the service settles a repeated id only within one request
                 identity_path=identity_path,
                 title_path=title_path,
                 observed_at=observed_at,

@@ -50,6 +50,7 @@ app = _group(
     get=records.get,
     query=queries.query,
     analytics=analytics.analytics,
+    paths=queries.paths,
     history=records.history,
     delete=records.delete,
     topology=packs.topology,

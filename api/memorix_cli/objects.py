@@ -6,10 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from memorix_cli import output
-from memorix_cli.conditions import Declared, parse_condition
+from memorix_cli.conditions import Declared, no_operator, read_operand, split_condition
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
 from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.warnings import warn, warnings_of
+from memorix_cli.wording import Wording
 
 Memory = Annotated[str, Argument(metavar="MEMORY", help="org::agent")]
 ObjectType = Annotated[str, Argument(metavar="TYPE", help="An object type.")]
@@ -86,12 +88,14 @@ def find(
         memory,
         object_type,
         match=object_argument(match, "--match") if match else None,
-        where=_where(where, Declared(invocation.client, object_type)) if where else None,
+        where=_where(where, Declared.of(invocation.client, object_type)) if where else None,
         sort=object_argument(sort, "--sort") if sort else None,
         limit=limit,
         offset=offset,
     )
     invocation.show(found, _show_objects)
+    flags = {"/match": "--match", "/where": "--where", "/sort": "--sort"}
+    warn(map(Wording(object_type, flags).issue, warnings_of(found)))
 
 
 def _where(text: str, declared: Declared) -> Any:
@@ -99,9 +103,12 @@ def _where(text: str, declared: Declared) -> Any:
 
     if text.lstrip()[:1] in ("{", "@") or text == "-":
         return _as_declared(object_argument(text, "--where"), declared)
-    path, operator, operand = parse_condition(text, declared)
+    if not (parts := split_condition(text)):
+        raise no_operator(text)
+    path, operator, value = parts
     if operator == "prefix":
         raise CommandError("Objects cannot be found by a prefix.", "Use ~=, or `memorix query`.")
+    operand = read_operand(value, operator, declared.type_at([path]))
     return {"path": parse_path(path.removeprefix("data.")), operator: operand}
 
 

@@ -55,8 +55,13 @@ def console(*, stderr: bool = False) -> "Console":
     return made
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: int = 1) -> None:
-    """Long cells are shortened, except in the first `whole` columns, which hold what a user would copy."""
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: int = 1, figures: int = 0
+) -> None:
+    """Long cells are shortened, except in the first `whole` columns, which hold what a user would copy.
+
+    The last `figures` columns are aligned to the right.
+    """
     from rich.box import SIMPLE_HEAD
     from rich.table import Table
 
@@ -72,7 +77,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: int 
         return
     grid = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(names):
-        grid.add_column(name, overflow="fold", no_wrap=index == 0)
+        is_figure = index >= len(names) - figures
+        grid.add_column(name, overflow="fold", no_wrap=index == 0, justify="right" if is_figure else "left")
     for cells in body:
         grid.add_row(*cells)
     screen.print(grid)

@@ -1,22 +1,34 @@
-"""`memorix query`."""
+"""`memorix query` and `memorix paths`."""
 
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from memorix_cli import output
-from memorix_cli.conditions import Declared, parse_condition
+from memorix_cli.answers import show_answer
+from memorix_cli.clauses import Clauses, Part, sibling
+from memorix_cli.conditions import Declared
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
+from memorix_cli.grouping import Grouping
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.warnings import warn, warnings_of
+from memorix_cli.wording import Wording
 
 if TYPE_CHECKING:
-    from memorix_client import QueryPage, Record
+    from memorix_client import HeldPaths, QueryPage
 
 _DEFAULT_LIMIT = 20
 _LARGEST_PAGE = 1000
-Paths = list[str] | None
+Texts = list[str] | None
+
+
+def _repeated(*names: str, of: str, help: str) -> Any:
+    return Option(*names, metavar=of, help=help)
 
 
 @command
@@ -25,113 +37,208 @@ def query(
     find: Annotated[
         str, Argument(metavar="WHAT", help="A type or an abstract; or a whole query as JSON, @file or -.")
     ],
-    where: Annotated[
-        Paths, Option("--where", "-w", help="path=value, or != > >= < <= ^= (prefix) ~= (contains); or JSON.")
+    where: Annotated[Texts, _repeated("--where", "-w", of="CONDITION", help="It has to hold.")] = None,
+    not_: Annotated[Texts, _repeated("--not", of="CONDITION", help="It must not hold.")] = None,
+    any_: Annotated[
+        Texts,
+        _repeated("--any", of="TEST", help="Some element passes: tags=x, 'lines where qty>1 and sku=x'."),
     ] = None,
-    select: Annotated[Paths, Option("--select", "-s", help="A path to show.")] = None,
-    sort: Annotated[Paths, Option(help="A path to sort by; path:desc for descending.")] = None,
-    group_by: Annotated[Paths, Option(help="Count the matches for each value of this path.")] = None,
+    each: Annotated[Texts, _repeated("--every", of="TEST", help="Every element passes.")] = None,
+    size: Annotated[Texts, _repeated(of="TEST", help="An array's length: 'tags>=2'.")] = None,
+    has: Annotated[
+        Texts, _repeated(of="RECORD", help="The subject has one: analysis, 'analysis/budget where spent>0'.")
+    ] = None,
+    lacks: Annotated[Texts, _repeated(of="RECORD", help="It has none.")] = None,
+    related: Annotated[
+        Texts, _repeated(of="WAY", help="It has a neighbour: USES, 'USES:in>=3', 'USES where title=x'.")
+    ] = None,
+    unrelated: Annotated[Texts, _repeated(of="WAY", help="It has none.")] = None,
+    ignore_case: Annotated[bool, Option("--ignore-case", "-i", help="In = != ^= and ~=.")] = False,
+    select: Annotated[Texts, _repeated("--select", "-s", of="PATH", help="A path to show.")] = None,
+    with_: Annotated[
+        Texts, _repeated("--with", of="RECORD", help="Also show the subject's records of this content type.")
+    ] = None,
+    follow: Annotated[Texts, _repeated(of="WAY", help="Also show the neighbours.")] = None,
+    group_by: Annotated[
+        Texts,
+        _repeated(
+            "--group-by",
+            "-g",
+            of="PATH",
+            help="Count by value; path:hour, day, week, month, quarter or year by time; path:10 in tens.",
+        ),
+    ] = None,
+    time_zone: Annotated[
+        str | None, Option(metavar="ZONE", help="Of those times, like Europe/Paris.", show_default="UTC")
+    ] = None,
+    unwind: Annotated[
+        Texts, _repeated(of="PATH", help="Group this array's elements, as path[] does.")
+    ] = None,
+    sum_: Annotated[Texts, _repeated("--sum", of="PATH", help="Add up, in each group or over all.")] = None,
+    avg: Annotated[Texts, _repeated(of="PATH", help="The mean.")] = None,
+    min_: Annotated[Texts, _repeated("--min", of="PATH", help="The least value.")] = None,
+    max_: Annotated[Texts, _repeated("--max", of="PATH", help="The greatest value.")] = None,
+    distinct: Annotated[Texts, _repeated(of="PATH", help="The number of different values.")] = None,
+    sort: Annotated[
+        Texts, _repeated(of="PATH", help="path or path:desc. Groups also sort by count, sum and the like.")
+    ] = None,
     count: Annotated[bool, Option("--count", help="Also count all the matches.")] = False,
     at: Annotated[str | None, Option(help="Ask about this valid time (RFC 3339).")] = None,
     limit: Annotated[int | None, Option(help="How many to show.", show_default=str(_DEFAULT_LIMIT))] = None,
     every: Annotated[bool, Option("--all", help="Follow the pages to the end.")] = False,
 ) -> None:
-    """Find records. --where, --select, --sort and --group-by may be repeated."""
+    """Find, count and add up records.
+
+    A CONDITION is path=value, or != > >= < <= ^= (prefix) ~= (contains); path? (it exists); or JSON. In a
+    path, [] stands for an array's elements, as `memorix paths` lists them. A WAY is a relationship, with :in
+    or :both; a field that refers to records; or type.field:in. Most options may be repeated.
+
+    \b
+    memorix query vulnerabilities -g dateAdded:month
+    memorix query vulnerabilities -g 'cwes[]' --limit 10
+    memorix query projects -w status=active -g team --sum budgetUsd --sort sum:desc
+    """
     whole = find.lstrip()[:1] in ("{", "@") or find == "-"
     request = object_argument(find, "The query") if whole else {"find": find}
-    conditions = [request["where"]] if "where" in request else []
-    declared = Declared(invocation.client, request.get("find"))
-    conditions += (_condition(text, declared) for text in where or ())
-    given = {
-        "where": conditions and (conditions[0] if len(conditions) == 1 else {"$and": conditions}),
-        "select": select,
-        "sort": [_order(text) for text in sort or ()],
-        "groupBy": group_by,
-        "count": count,
-        "atValidTime": at,
-    }
-    request |= {key: value for key, value in given.items() if value}
-    request["limit"] = (
-        request.get("limit", _LARGEST_PAGE if every else _DEFAULT_LIMIT) if limit is None else limit
+    declared = Declared.of(invocation.client, request.get("find"))
+    draft, read = _Draft(request, Wording(declared.find)), Clauses(declared, ignore_case)
+    conditions = draft.filter(
+        ("--where", where, read.condition),
+        ("--not", not_, lambda text: {"$not": read.condition(text)}),
+        ("--any", any_, partial(read.elements, "$any")),
+        ("--every", each, partial(read.elements, "$all")),
+        ("--size", size, read.size),
+        ("--has", has, read.has),
+        ("--lacks", lacks, lambda text: {"$not": read.has(text)}),
+        ("--related", related, read.related),
+        ("--unrelated", unrelated, lambda text: {"$not": read.related(text)}),
     )
-    pages = invocation.client.query_pages(request)
-    result = next(pages)
-    warnings = warnings_of(result)
+    draft.put("select", "--select", select, str)
+    draft.put("with", "--with", with_, sibling)
+    draft.put("expand", "--follow", follow, read.expansion)
+    grouping = Grouping(declared, time_zone)
+    measures = {"sum": sum_, "avg": avg, "min": min_, "max": max_, "distinct": distinct}
+    buckets = draft.group(grouping, group_by, measures, unwind)
+    draft.put("sort", "--sort", sort, partial(grouping.order, request=request))
+    if buckets and not request.get("sort"):
+        request["sort"] = [{"path": each["path"]} for each in buckets]
+    request |= {key: value for key, value in {"count": count, "atValidTime": at}.items() if value}
+    usual = _LARGEST_PAGE if every or buckets else _DEFAULT_LIMIT
+    request["limit"] = request.get("limit", usual) if limit is None else limit
+    draft.wording.flags.update({"/limit": "--limit"} | ({"/atValidTime": "--at"} if at else {}))
+    answer = _answer(invocation, draft, every=every)
+    invocation.show(answer, lambda _: show_answer(answer, request, _columns(request, conditions)))
+    warn(map(draft.wording.issue, warnings_of(answer)))
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A query as the options add to it, with the option that gave each part."""
+
+    request: Part
+    wording: Wording
+
+    def _name(self, at: str, flag: str, text: str) -> None:
+        if not text.lstrip().startswith("{"):
+            self.wording.flags[at] = f"{flag} {shlex.quote(text)}"
+
+    def put(self, key: str, flag: str, texts: Texts, read: Callable[[str], Any]) -> None:
+        if texts:
+            self.request[key] = list(map(read, texts))
+            for index, text in enumerate(texts):
+                self._name(f"/{key}/{index}", flag, text)
+            self._name(f"/{key}", flag, texts[0])
+
+    def filter(self, *options: tuple[str, Texts, Callable[[str], Part]]) -> list[Part]:
+        """Returns the conditions, all of which have to hold."""
+        conditions = [self.request["where"]] if self.request.get("where") is not None else []
+        given = [(flag, text, read) for flag, texts, read in options for text in texts or ()]
+        several = len(conditions) + len(given) > 1
+        for flag, text, read in given:
+            self._name(f"/where/$and/{len(conditions)}" if several else "/where", flag, text)
+            conditions.append(read(text))
+        if conditions:
+            self.request["where"] = {"$and": conditions} if several else conditions[0]
+        return conditions
+
+    def group(self, grouping: Grouping, keys: Texts, measures: dict[str, Texts], arrays: Texts) -> list[Part]:
+        """Returns those of `keys` that are buckets."""
+        from memorix_data.errors import pointer
+
+        for text in arrays or ():
+            grouping.path(text.removesuffix("[]") + "[]")
+        self.put("groupBy", "--group-by", keys, grouping.key)
+        buckets = [key for key in self.request["groupBy"] if isinstance(key, dict)] if keys else []
+        if grouping.time_zone and not any("by" in each for each in buckets):
+            raise CommandError("--time-zone needs a group by time.", "Add one like --group-by createdAt:day.")
+        for index in range(len(keys or ())):
+            self.wording.flags[f"/groupBy/{index}/timeZone"] = "--time-zone"
+        asked = {}
+        for op, texts in measures.items():
+            for text in texts or ():
+                asked[name := f"{op}({text})"] = {"op": op, "path": grouping.path(text)}
+                self._name(pointer("measures", name), f"--{op}", text)
+        if asked:
+            self.request["measures"] = asked
+        self.put("unwind", "--unwind", grouping.unwound, str)
+        for name, measure in asked.items():
+            if measure["op"] in ("sum", "avg") and (outside := grouping.repeating(measure["path"])):
+                output.note(f"Warning: {name} takes a value once for each element of {outside[0]}.", "yellow")
+        return buckets
+
+
+def _answer(invocation: Invocation, draft: _Draft, *, every: bool) -> "QueryPage":
+    """The first page, or all of them as one."""
+    from memorix_client import ServiceError
+
+    pages = invocation.client.query_pages(draft.request)
+    try:
+        answer = next(pages)
+    except ServiceError as error:
+        invocation.fail(error.body if invocation.json else draft.wording.refusal(error.body))
     for page in pages if every else ():
-        _extend(result, page)
-        warnings += warnings_of(page)
-    columns = request.get("select") or [each["path"] for each in request.get("sort") or ()]
-    filtered = [path for each in conditions for path in each or () if not path.startswith(("$", "@"))]
-    shown = columns if request.get("select") else list(dict.fromkeys(filtered + columns))
-    invocation.show(result, lambda _: _show_page(result, shown, request.get("groupBy") or []))
-    warn(warnings)
+        answer.get("records", []).extend(page.get("records", ()))
+        answer.get("groups", []).extend(page.get("groups", ()))
+        answer.get("related", []).extend(page.get("related", ()))
+        told = answer.setdefault("warnings", [])
+        told += [each for each in warnings_of(page) if each not in told]
+        answer["nextCursor"] = page["nextCursor"]
+    return answer
 
 
-def _condition(text: str, declared: Declared) -> dict[str, Any]:
-    if text.lstrip().startswith("{"):
-        return object_argument(text, "--where")
-    path, operator, operand = parse_condition(text, declared)
-    return {path: {f"${operator}": operand}}
+def _columns(request: Part, conditions: list[Part]) -> list[str]:
+    """The selected paths, or else those that were filtered or sorted on."""
+    filtered = [
+        path for each in conditions for path in each.get("$not", each) if not path.startswith(("$", "@"))
+    ]
+    ordered = [each["path"] for each in request.get("sort") or () if each.get("path")]
+    return request.get("select") or filtered + ordered
 
 
-def _order(text: str) -> dict[str, str]:
-    path, colon, order = text.rpartition(":")
-    if not colon:
-        return {"path": text}
-    if order.lower() not in ("asc", "desc"):
-        raise CommandError(f"--sort {text!r} names no order.", "End it with :asc or :desc.")
-    return {"path": path, "order": order.lower()}
+@command
+def paths(
+    invocation: Invocation,
+    route: Annotated[str, Argument(metavar="TYPE", help="An object type, or objectType/contentType.")],
+    every: Annotated[bool, Option("--all", help="Also list the service's own, such as _system.")] = False,
+) -> None:
+    """List the paths that a type's records really hold, from a sample."""
+    object_type, _, content_type = route.partition("/")
+    held = invocation.client.paths(object_type, content_type or None)
+    invocation.show(held, partial(_show_paths, every=every))
 
 
-def _extend(result: "QueryPage", page: "QueryPage") -> None:
-    result.get("records", []).extend(page.get("records", ()))
-    result.get("groups", []).extend(page.get("groups", ()))
-    result.get("related", []).extend(page.get("related", ()))
-    result["nextCursor"] = page["nextCursor"]
-
-
-def _cell(record: "Record", path: str) -> Any:
-    from memorix_data.format.paths import field_at, parse_path
-    from memorix_data.format.values import MISSING
-
-    segments = parse_path("_system._datasource.origin" if path == "@datasource" else path)
-    holders = (record.get("properties"), record.get("data"), record)
-    return next((value for each in holders if (value := field_at(each, segments)) is not MISSING), "")
-
-
-def _show_page(page: "QueryPage", columns: list[str], group_by: list[str]) -> None:
-    if page.get("groups"):
-        output.table((*group_by, "count"), ((*group["key"], group["count"]) for group in page["groups"]))
-    elif page["records"]:
-        _show_records(page["records"], columns)
-    else:
-        output.line("No records match.")
-    _show_related(page.get("related", []))
-    if "total" in page:
-        output.line(f"{output.counted(page['total'], 'record')} in all")
-    if stats := page.get("stats"):
-        output.line("")
-        output.table(("trace", "value"), stats.items())
-    if page.get("nextCursor"):
-        output.note("There are more: raise --limit, or pass --all.")
-
-
-def _show_records(records: list["Record"], columns: list[str]) -> None:
-    first = records[0]
-    paths = ["concept.title"] if "concept" in first else []
-    paths += columns or [name for name in first.get("properties", ()) if name != "title"]
-    paths += ["score"] if "score" in first else []
-    paths = [path for path in dict.fromkeys(paths) if path != "recordId"]
-    rows = ([record["recordId"], *(_cell(record, path) for path in paths)] for record in records)
-    output.table(("recordId", *(path.removeprefix("concept.") for path in paths)), rows)
-
-
-def _show_related(related: list[dict[str, Any]]) -> None:
-    for entry in related:
-        output.line("")
-        output.line(
-            f"{entry['type']} ({entry['direction']}){', cut short' if entry['truncated'] else ''}", "cyan"
+def _show_paths(held: "HeldPaths", *, every: bool) -> None:
+    rows = (
+        (
+            each["path"],
+            " or ".join(each["types"]),
+            f"{each['share'] * 100:.3g}%",
+            "yes" if each["declared"] else "",
+            ", ".join(map(output.printable, each["examples"])),
         )
-        if entry["records"]:
-            _show_records(entry["records"], [])
-        _show_related(entry.get("related", []))
+        for each in held["items"]
+        if every or each["declared"] or not each["path"].startswith("_")
+    )
+    output.table(("path", "type", "share", "declared", "examples"), rows)
+    cut = ", which hold more paths than are listed" if held["truncated"] else ""
+    output.line(f"From {output.counted(held['sampled'], 'sampled record')}{cut}")

@@ -1,11 +1,13 @@
 """A typed client, sync and async, for the Memorix data service's HTTP API."""
 
 from memorix_client.clients import AsyncClient, Client
-from memorix_client.errors import Issue, ServiceError, UnreachableError
+from memorix_client.errors import Issue, ServiceError, ServiceWarning, UnreachableError
 from memorix_client.landing import LandedPart
 from memorix_client.replies import (
     BatchReply,
     EnsureReply,
+    Group,
+    HeldPaths,
     ItemResult,
     Page,
     QueryPage,
@@ -19,6 +21,8 @@ __all__ = [
     "BatchReply",
     "Client",
     "EnsureReply",
+    "Group",
+    "HeldPaths",
     "Issue",
     "ItemResult",
     "LandedPart",
@@ -27,6 +31,7 @@ __all__ = [
     "RawPack",
     "Record",
     "ServiceError",
+    "ServiceWarning",
     "UnreachableError",
     "WriteReply",
 ]

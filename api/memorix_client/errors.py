@@ -31,3 +31,14 @@ class ServiceError(Exception):
 
 class UnreachableError(ServiceError):
     """No answer came. Unless the connection was refused, a write may have committed."""
+
+
+class ServiceWarning(UserWarning):
+    """A reply's warning, from an iterator that does not hand over the reply itself."""
+
+    def __init__(self, path: str, code: str, message: str) -> None:
+        super().__init__(path, code, message)
+        self.path, self.code, self.message = path, code, message
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message} [{self.code}]"

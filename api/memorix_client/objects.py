@@ -66,7 +66,7 @@ class Objects(Connection):
 
     @call
     def find_objects(self, memory_ref: str, type: str, **search: Unpack[ObjectSearch]) -> Steps[JsonObject]:
-        """`{objects, total}`."""
+        """`{objects, total}`, and `warnings` if there are any."""
         arguments = wire(memory_ref=memory_ref, type=type, **search)
         return self._graphql("query", "findObjects", arguments, "{ objects total }")
 
@@ -78,7 +78,8 @@ class Objects(Connection):
         for attempt in count():
             reply = yield from self._send("POST", "/graphql", body, repeatable=reads)
             if not reply.get("errors"):
-                return reply["data"][field]
+                warnings = reply.get("extensions", {}).get("warnings")
+                return reply["data"][field] | {"warnings": warnings} if warnings else reply["data"][field]
             first = reply["errors"][0]
             error = ServiceError(
                 {"code": "BAD_REQUEST", "message": first["message"], **first.get("extensions", {})}

@@ -1,38 +1,56 @@
 """Queries, abstracts, relationships and vectors."""
 
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from typing import Unpack
 from urllib.parse import quote
 
 from memorix_client.connection import Connection, Time, paged, wire
+from memorix_client.errors import ServiceWarning
 from memorix_client.records import Mutation
-from memorix_client.replies import BatchReply, Json, JsonObject, QueryPage, Record
+from memorix_client.replies import BatchReply, Group, HeldPaths, Json, JsonObject, QueryPage, Record
 from memorix_client.steps import Items, Steps, call, iterator
 
 _RELATIONSHIPS = "/api/data/relationships"
+_FRAMES_TO_THE_LOOP = 5
+"""From a page's fetch, through `paged` and the client, to the code that iterates."""
 
 
 class Queries(Connection):
     @iterator
     def query(self, query: Mapping[str, Json]) -> Items[Record]:
         """Every record that matches. The query's `limit` is the size of a page."""
-        if query.get("groupBy"):
-            raise ValueError("a query with groupBy has groups in place of records; use query_pages")
-        return self._query_pages("/v1/query", query, "records")
+        if _gives_groups(query):
+            raise ValueError(
+                "groupBy and measures give groups in place of records; use groups or query_pages"
+            )
+        return _contents(self._fetch("/v1/query", query), "records")
+
+    @iterator
+    def groups(self, query: Mapping[str, Json]) -> Items[Group]:
+        """Every group of a query that has `groupBy` or `measures`."""
+        if not _gives_groups(query):
+            raise ValueError("a query with neither groupBy nor measures has no groups; use query")
+        return _contents(self._fetch("/v1/query", query), "groups")
+
+    @call
+    def paths(self, object_type: str, content_type: str | None = None) -> Steps[HeldPaths]:
+        """What a sample of live records really holds: each path, with its types and examples."""
+        return self._get("/api/data/paths", object_type=object_type, content_type=content_type)
 
     @call
     def query_page(self, query: Mapping[str, Json]) -> Steps[QueryPage]:
-        """One page, with its `related`, `total` and `groups`."""
+        """One page, with its `related`, `total`, `groups` and `warnings`."""
         return self._send("POST", "/v1/query", query, repeatable=True)
 
     @iterator
     def query_pages(self, query: Mapping[str, Json]) -> Items[QueryPage]:
-        return self._query_pages("/v1/query", query, None)
+        return paged(self._fetch("/v1/query", query), None)
 
     @iterator
     def snapshot(self, query: Mapping[str, Json]) -> Items[QueryPage]:
         """The pages of a query, all as of one `atTxTime`."""
-        return self._query_pages("/v1/snapshot", query, None)
+        return paged(self._fetch("/v1/snapshot", query), None)
 
     @iterator
     def compare(
@@ -69,7 +87,8 @@ class Queries(Connection):
     @iterator
     def view(self, view_id: str, *, page_size: int | None = None) -> Items[JsonObject]:
         """The items of a view's remembered fetch."""
-        return self._listing(f"/api/data/views/{quote(view_id, safe='')}", limit=page_size)
+        path = f"/api/data/views/{quote(view_id, safe='')}"
+        return _contents(lambda cursor: self._get(path, limit=page_size, cursor=cursor), "items")
 
     @call
     def relate(
@@ -106,7 +125,25 @@ class Queries(Connection):
         """Store your own vectors: an address and `vector` each."""
         return self._send("PUT", "/api/data/vectors", wire(model=model, items=list(items)), repeatable=True)
 
-    def _query_pages(self, path: str, query: Mapping[str, Json], key: str | None) -> Items[Json]:
-        return paged(
-            lambda cursor: self._send("POST", path, {**query, **wire(cursor=cursor)}, repeatable=True), key
-        )
+    def _fetch(self, path: str, query: Mapping[str, Json]) -> Callable[[str | None], Steps[Json]]:
+        return lambda cursor: self._send("POST", path, {**query, **wire(cursor=cursor)}, repeatable=True)
+
+
+def _gives_groups(query: Mapping[str, Json]) -> bool:
+    return bool(query.get("groupBy") or query.get("measures"))
+
+
+def _contents(fetch: Callable[[str | None], Steps[Json]], key: str) -> Items[Json]:
+    """What the pages hold under `key`. Each of their warnings is issued once, as a `ServiceWarning`."""
+    told: list[JsonObject] = []
+
+    def telling(cursor: str | None) -> Steps[Json]:
+        page = yield from fetch(cursor)
+        for each in page.get("warnings", ()):
+            if each not in told:
+                told.append(each)
+                warning = ServiceWarning(each["path"], each["code"], each["message"])
+                warnings.warn(warning, stacklevel=_FRAMES_TO_THE_LOOP)
+        return page
+
+    return paged(telling, key)

@@ -6,7 +6,7 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 
-class Record(TypedDict):
+class Record(TypedDict("_With", {"with": NotRequired[dict[str, list[JsonObject]]]})):
     format: str
     recordId: str
     revision: int
@@ -80,11 +80,34 @@ class Page(TypedDict):
     nextCursor: str
 
 
+class Group(TypedDict):
+    key: list[Json]
+    count: int
+    measures: NotRequired[JsonObject]
+
+
 class QueryPage(TypedDict):
     records: NotRequired[list[Record]]
     related: NotRequired[list[JsonObject]]
-    groups: NotRequired[list[JsonObject]]
+    groups: NotRequired[list[Group]]
     total: NotRequired[int]
     stats: NotRequired[JsonObject]
     atTxTime: NotRequired[str]
+    warnings: NotRequired[list[JsonObject]]
     nextCursor: str | None
+
+
+class HeldPath(TypedDict):
+    """`[]` in `path` stands for an array's elements. `share` is of the sampled records, from 0 to 1."""
+
+    path: str
+    types: list[str]
+    share: float
+    declared: bool
+    examples: list[Json]
+
+
+class HeldPaths(TypedDict):
+    sampled: int
+    items: list[HeldPath]
+    truncated: bool

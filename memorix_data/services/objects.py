@@ -4,10 +4,12 @@ import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NotRequired
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, IssueJson, MemorixError
 from memorix_data.format import times
 from memorix_data.format.shapes import Shape, Text
 from memorix_data.format.values import JsonObject
@@ -29,7 +31,6 @@ from memorix_data.rules.objects import (
 )
 from memorix_data.rules.requests import Note
 from memorix_data.scope import Grant, Scope
-from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import OneRequest, Reader
 from memorix_data.services.search import Executor
@@ -45,6 +46,14 @@ _NAMES_NOTHING = frozenset(
     }
 )
 _IN_DATA = re.compile(r"^/data(?=[/:]|$)")
+_QUERY_ADVICE = re.compile(r"; [^;]*\$any[^;]*$")
+_OBJECT_ADVICE = "; here, contains finds a whole element, and a query of records can look inside one"
+
+
+class FoundObjects(TypedDict):
+    objects: list[JsonObject]
+    total: int
+    warnings: NotRequired[list[IssueJson]]
 
 
 class NewObject(Shape):
@@ -119,14 +128,20 @@ class Objects:
             scope, lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard))
         )
 
-    async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> replies.FoundObjects:
+    async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> FoundObjects:
         """The objects for `match`, `where`, `sort`, `limit` and `offset`. The total is exact."""
         visible = await self.executor.visible(scope)
         query = parse_find_objects(object_type, filters)
         _check_names(query)
         reply, _ = await self.executor.run(scope, visible, plan_objects(visible, query))
         objects = await reshaped(lambda each: flat(each, scope.org, visible), reply["records"], pack=as_text)
-        return {"objects": objects, "total": reply["total"]}
+        found: FoundObjects = {"objects": objects, "total": reply["total"]}
+        if reply["warnings"]:
+            found["warnings"] = [
+                {**each, "message": _QUERY_ADVICE.sub(_OBJECT_ADVICE, each["message"])}
+                for each in reply["warnings"]
+            ]
+        return found
 
     async def _written(self, scope: Scope, plan: Callable[[Visible], Command]) -> JsonObject:
         # The packs may change once the write has committed, so the reply follows those that it passed.

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from memorix_api.mcp.tools import Effect, Memory, Result, fitted, tool
+from memorix_api.mcp.warnings import for_a_model
 from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.objects import DEFAULT_OBJECTS, MOST_OBJECTS
@@ -62,7 +63,7 @@ async def delete(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonO
 
 @tool("hadron_find_objects", _Search, Effect.READS, Memory.REQUIRED)
 async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
-    """Find the objects of one type that pass both `match` and `where`. Returns {objects, total}.
+    """Find the objects of one type that pass both `match` and `where`. Returns {objects, total, warnings?}.
 
     `where` is {"and": [...]}, {"or": [...]}, {"not": {...}} or a leaf such as
     {"path": ["fundingUsd"], "as": "number", "gt": 1000000}. A leaf has one of eq, ne, in, lt, lte, gt, gte,
@@ -73,7 +74,7 @@ async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     """
     filters = dict(arguments)
     collection = parse(_Collection, {"type": filters.pop("type")} if "type" in filters else {})
-    return fitted(await runtime.objects.find(scope, collection.type, filters), "objects")
+    return fitted(for_a_model(await runtime.objects.find(scope, collection.type, filters)), "objects")
 
 
 TOOLS = (create, get, update, delete, find)

@@ -6,6 +6,8 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from memorix_api.mcp.tools import Effect, Result, fitted, tool
+from memorix_api.mcp.warnings import for_a_model
+from memorix_data.errors import Code, MemorixError
 from memorix_data.format.shapes import Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.predicates import invalid
@@ -16,13 +18,17 @@ from memorix_data.runtime import Runtime
 from memorix_data.scope import Scope
 from memorix_data.services.feeds import PendingRequest
 from memorix_data.services.reader import SubjectRequest
+from memorix_data.services.search import PathsRequest
+from memorix_data.services.search.replies import HeldPaths
 
 FIND_CEILINGS = Ceilings(rows=MOST_ROWS, depth=2)
 SEARCH_CEILINGS = Ceilings(rows=100, depth=2)
+_MOST_HELD_PATHS = 100
 
 
 class _CatalogRequest(Shape):
     object_type: Text | None = Field(None, description="Describe this one type in full.")
+    content_type: Text | None = Field(None, description="Whose paths to list; the leading one by default.")
 
 
 class _Query(QueryDocument):
@@ -42,26 +48,60 @@ async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Res
     """List the memories (`org::agent`), object types, abstract types, relationships and embeddings.
 
     With `objectType`, return that type's whole declaration instead: its content types, their JSON Schemas
-    by variant, and its declared fields. Read it before you write that type. The flat object tools use the
-    leading content type.
+    by variant, and its declared fields; and as `held`, the paths that its records really have. Read it
+    before you query or write that type. The flat object tools use the leading content type.
     """
-    return await runtime.metadata.outline(scope, parse(_CatalogRequest, arguments).object_type)
+    request = parse(_CatalogRequest, arguments)
+    outline = await runtime.metadata.outline(scope, request.object_type)
+    if request.object_type is None:
+        if request.content_type:
+            raise MemorixError.at(
+                Code.BAD_REQUEST, "/contentType", "this narrows objectType, which is missing"
+            )
+        return outline
+    held = await runtime.paths.held(scope, PathsRequest.model_validate(request.model_dump(by_alias=True)))
+    return outline | {"held": _in_brief(held)}
+
+
+def _in_brief(held: HeldPaths) -> JsonObject:
+    """A line for each of the commonest paths. The service's own bookkeeping is alike in every type."""
+    own = [each for each in held["items"] if not each["path"].startswith("_")]
+    kept = sorted(own, key=lambda each: -each["share"])[:_MOST_HELD_PATHS]
+    lines = {
+        each["path"]: f"{'|'.join(each['types']) or 'absent'} in {each['share'] * 100:.3g}%"
+        + "".join(f", like {example!r:.60}" for example in each["examples"][:1])
+        for each in own
+        if each in kept
+    }
+    return {
+        "sampled": held["sampled"],
+        "paths": lines,
+        "truncated": held["truncated"] or len(own) > len(kept),
+    }
 
 
 @tool("findRecords", _Query, Effect.READS)
 async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
-    """Query whole records. Returns {records, related, truncated}, and `total` if `count` is true.
+    """Query records. Returns {records or groups, related, truncated, warnings}; `count` adds `total`.
+    Read `warnings` before you trust an empty answer.
 
-    `find` is an object type, "objectType/contentType" or an abstract type. `where` maps each path to an
-    operator object, never to a bare value: {"severity": {"$gte": 7}, "$or": [{...}, {...}]}. The operators
-    are $eq $ne $gt $gte $lt $lte $in $nin $exists $contains $prefix. A single name is a field of `data`,
-    except recordId; envelope paths such as concept.title work too.
+    `find` is an object type, "objectType/contentType" or an abstract type. A single name is a field of
+    `data`, except recordId; envelope paths such as concept.title work too.
 
-    `sort` is [{"path": "severity", "order": "desc"}]. `select` lists the paths to return, and keeps the
-    result small. `groupBy` returns counts by value. `expand` lists relationship ids, or
-    {"type": id, "direction": "out" | "in" | "both", "depth": 1 or 2}. `atValidTime` and `atTxTime` read a
-    past state. `limit` is 100 by default and 1000 at most. There is no paging: if `truncated` is true,
-    narrow the query.
+    `where` maps paths to operator objects, never bare values: {"severity": {"$gte": 7}}. Operators: $eq $ne
+    $gt $gte $lt $lte $in $nin $exists $contains $prefix, and "$ignoreCase": true. A path does not enter
+    arrays: {"lines": {"$any": {"qty": {"$gt": 1}}}, "tags": {"$all": {"$ne": "x"}, "$size": {"$gt": 0}}}.
+    Beside paths: $and, $or, $not, $has: {contentType, variant?, where?} for the subject's other records,
+    and $related: {type, direction?, where?, count?: {"$gte": 2}} for its neighbours.
+
+    Let it count and add: "groupBy": ["status", {"path": "at", "by": "month"}], "measures": {"usd":
+    {"op": "sum", "path": "usd"}}, "sort": [{"measure": "usd", "order": "desc"}]. `unwind` makes each
+    element of an array a row.
+
+    `select` keeps the result small. `with` adds the subject's other records. `expand` lists relationship
+    ids, or {type, direction: out|in|both, depth: 1|2, where, select}; `field` in place of `type` follows a
+    refersTo field. `atValidTime` and `atTxTime` read the past. `limit` is 100 by default. There is no
+    paging: if `truncated`, narrow the query.
     """
     return await _query(runtime, scope, arguments, FIND_CEILINGS)
 
@@ -85,7 +125,7 @@ async def _query(runtime: Runtime, scope: Scope, arguments: JsonObject, ceilings
     document = {key: value for key, value in arguments.items() if key != "cursor"}
     if type(document.get("limit")) is int:
         document["limit"] = min(document["limit"], ceilings.rows)
-    reply: JsonObject = {**await runtime.search.query(scope, document, ceilings)}
+    reply: JsonObject = for_a_model(await runtime.search.query(scope, document, ceilings))
     reply["truncated"] = reply.pop("nextCursor") is not None
     # Cutting records would leave their neighbours unexplained.
     return reply if reply["related"] else fitted(reply, "groups" if "groups" in reply else "records")
