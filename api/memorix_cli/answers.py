@@ -33,6 +33,9 @@ def _show_groups(groups: list["Group"], keys: list[str], measures: list[str]) ->
         for group in groups
     )
     output.table((*keys, "count", *measures), rows, figures=1 + len(measures))
+    for place, path in enumerate(keys):
+        if any(isinstance(group["key"][place], list) for group in groups):
+            output.note(f"Each whole array is one value here; --group-by '{path}[]' counts the elements.")
 
 
 def _rounded(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The options of `memorix query` that group, measure and sort."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,10 +56,24 @@ class Grouping:
             raise CommandError(f"--sort {text!r} fits several measures.", f"Name one: {', '.join(meant)}.")
         return ({"measure": meant[0]} if meant else {"path": path}) | direction
 
-    def repeating(self, path: str) -> list[str]:
-        """The unwound arrays that `path` does not lead through: its value is in a row for each element."""
-        inside = f"{path.removeprefix('data.')}."
-        return [each for each in self.unwound if not inside.startswith(f"{each.removeprefix('data.')}.")]
+    def doubts(self, measures: dict[str, dict[str, str]], where: Any) -> Iterator[str]:
+        """Where unwinding makes a measure other than it looks."""
+        tested = {path.removeprefix("data.") for path in _tested_arrays(where)}
+        for name, measure in measures.items():
+            for array in (each.removeprefix("data.") for each in self.unwound):
+                if not f"{measure['path'].removeprefix('data.')}.".startswith(f"{array}."):
+                    if measure["op"] in ("sum", "avg"):
+                        yield f"{name} takes a value once for each element of {array}."
+                elif array in tested:
+                    yield f"a filter picks whole records, so {name} takes in all their elements of {array}."
+
+
+def _tested_arrays(where: Any) -> Iterator[str]:
+    for key, test in where.items() if isinstance(where, dict) else ():
+        if key == "$and" and isinstance(test, list):
+            yield from (path for each in test for path in _tested_arrays(each))
+        elif isinstance(test, dict) and "$any" in test:
+            yield key
 
 
 def grouped_paths(request: dict[str, Any]) -> list[Any]:

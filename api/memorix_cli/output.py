@@ -67,7 +67,7 @@ def table(
 
     screen, names = console(), list(map(printable, headings))
     texts = ([printable(value) for value in row] for row in rows)
-    body = [[*cells[:whole], *map(_shortened, cells[whole:])] for cells in texts]
+    body = [[*cells[:whole], *map(shortened, cells[whole:])] for cells in texts]
     first, *others = (max(map(len, column)) for column in zip(names, *body, strict=True))
     if (
         first + sum(min(width, _NARROWEST_COLUMN) + _GAP for width in others) > screen.width
@@ -93,8 +93,8 @@ def _stacked(names: list[str], body: list[list[str]]) -> None:
                 line(f"  {name}: {cell}")
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+def shortened(text: str, most: int = _LONGEST_CELL) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def issue_text(issue: Mapping[str, Any]) -> str:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_LIMIT = 20
 _LARGEST_PAGE = 1000
+_LONGEST_EXAMPLES = 50
 Texts = list[str] | None
 
 
@@ -181,9 +182,8 @@ class _Draft:
         if asked:
             self.request["measures"] = asked
         self.put("unwind", "--unwind", grouping.unwound, str)
-        for name, measure in asked.items():
-            if measure["op"] in ("sum", "avg") and (outside := grouping.repeating(measure["path"])):
-                output.note(f"Warning: {name} takes a value once for each element of {outside[0]}.", "yellow")
+        for doubt in grouping.doubts(asked, self.request.get("where")):
+            output.note(f"Warning: {doubt}", "yellow")
         return buckets
 
 
@@ -234,7 +234,7 @@ def _show_paths(held: "HeldPaths", *, every: bool) -> None:
             " or ".join(each["types"]),
             f"{each['share'] * 100:.3g}%",
             "yes" if each["declared"] else "",
-            ", ".join(map(output.printable, each["examples"])),
+            output.shortened(", ".join(map(output.printable, each["examples"])), _LONGEST_EXAMPLES),
         )
         for each in held["items"]
         if every or each["declared"] or not each["path"].startswith("_")
