@@ -94,7 +94,7 @@ def find(
         offset=offset,
     )
     invocation.show(found, _show_objects)
-    flags = {"/match": "--match", "/where": "--where", "/sort": "--sort"}
+    flags = {f"/findObjects/{name}": f"--{name}" for name in ("match", "where", "sort")}
     warn(map(Wording(object_type, flags).issue, warnings_of(found)))
 
 

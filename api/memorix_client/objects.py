@@ -78,7 +78,8 @@ class Objects(Connection):
         for attempt in count():
             reply = yield from self._send("POST", "/graphql", body, repeatable=reads)
             if not reply.get("errors"):
-                warnings = reply.get("extensions", {}).get("warnings")
+                # Only a search's result has room for warnings: any key of an object may be one of its fields.
+                warnings = selection and reply.get("extensions", {}).get("warnings")
                 return reply["data"][field] | {"warnings": warnings} if warnings else reply["data"][field]
             first = reply["errors"][0]
             error = ServiceError(

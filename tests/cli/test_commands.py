@@ -19,7 +19,7 @@ def test_a_query_is_built_from_options_or_given_whole(tickets, write):
     shown = tickets("query", "tickets", "-s", "points", "--limit", 1)
     assert shown.stdout.splitlines()[2].split()[-1] == "1"
     assert "--all" in shown.stderr
-    assert "/where/points" in tickets("query", "tickets", "-w", "points=many", status=1).stderr
+    assert "--where points=many: " in tickets("query", "tickets", "-w", "points=many", status=1).stderr
 
 
 def test_a_query_s_usual_spellings_do_not_silently_match_nothing(tickets):

@@ -93,3 +93,13 @@ def test_of_several_mappings_a_file_takes_the_one_inferred_from_it(tickets, writ
     landed = tickets("land", february, "--items", "desks")
     assert (landed.stdout, landed.stderr) == ("1 created\n", "Landing through the mapping office-desks.\n")
     assert "Pass --mapping" in tickets("land", february, "--items", "rooms", status=1).stderr
+
+
+def test_the_service_s_warnings_about_a_landing_and_its_sweep_are_printed(tickets, write):
+    pack = json.loads(Path("pack.json").read_bytes())
+    pack["mappings"][0]["id"] = "renamed"
+    tickets("pack", "ensure", write("pack.json", pack))
+    rows = [{"id": "T9", "title": title} for title in ("First", "Second")]
+    told = tickets("land", write("twice.json", rows), "--sync", "--yes").stderr
+    assert "line 1: a later payload is also 'desk/id/T9'" in told
+    assert "[MAPPING_VANISHED]" in told

@@ -1,6 +1,6 @@
 import pytest
 
-from memorix_client import ServiceError
+from memorix_client import AsyncClient, ServiceError, ServiceWarning
 
 JANUARY, MAY = "2025-01-01T00:00:00Z", "2025-05-01T00:00:00Z"
 IDS = [f"tracker/project/{n}" for n in range(5)]
@@ -78,3 +78,42 @@ def test_objects_go_through_graphql(client, org_name):
     assert (raised.value.code, len(raised.value.issues)) == ("CONTENT_INVALID", 1)
     assert client.delete_object(created["id"])
     assert client.get_object(created["id"]) is None
+
+
+def test_groups_page_by_themselves(client):
+    query = {"find": "projects", "measures": {"usd": {"op": "sum", "path": "budgetUsd"}}, "limit": 1}
+    assert list(client.groups(query)) == [{"key": [], "count": 5, "measures": {"usd": 100}}]
+    groups = client.groups(query | {"groupBy": [{"path": "budgetUsd", "width": 20}]})
+    assert [(each["key"], each["measures"]["usd"]) for each in groups] == [([0], 10), ([20], 50), ([40], 40)]
+    with pytest.raises(ValueError, match="use groups"):
+        client.query(query)
+    with pytest.raises(ValueError, match="use query"):
+        client.groups({"find": "projects"})
+
+
+async def test_iterating_issues_each_warning_once_at_the_caller_s_line(client, server, org_name):
+    typo = {"budget": {"$gt": 1}}
+    view = {"id": "typo", "abstractType": "Project", "filter": typo}
+    client.edit_pack("projects", lambda pack: pack | {"views": [view]})
+    with pytest.warns(ServiceWarning, match="did you mean 'data.budgetUsd'") as told:
+        assert list(client.query({"find": "projects", "where": typo})) == []
+        assert (
+            len(list(client.groups({"find": "projects", "groupBy": ["recordId", "budget"], "limit": 2}))) == 5
+        )
+        assert list(client.view("typo")) == []
+        async with AsyncClient(server.url, org=org_name) as awaiting:
+            assert [each async for each in awaiting.query({"find": "projects", "where": typo})] == []
+    assert [each.message.path for each in told] == [
+        "/where/budget",
+        "/groupBy/1",
+        "/filter/budget",
+        "/where/budget",
+    ]
+    assert {(each.filename, each.message.code) for each in told} == {(__file__, "PATH_UNKNOWN")}
+
+
+def test_paths_say_what_records_hold(client):
+    held = client.paths("projects")
+    budget = next(each for each in held["items"] if each["path"] == "data.budgetUsd")
+    assert (held["sampled"], budget["types"], budget["declared"]) == (5, ["number"], True)
+    assert client.paths("projects", "raw")["sampled"] == 0
