@@ -57,6 +57,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8080, ge=1, le=65535)
     root_path: Annotated[str, AfterValidator(_root_path)] = ""
     """The path under which a proxy publishes the service."""
+    grpc_port: int | None = Field(default=None, ge=1, le=65535)
     workers: int = Field(default=1, ge=1)
     demo: bool = False
     mongo_url: SecretStr | None = None

@@ -7,7 +7,8 @@ import signal
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from pydantic import SecretStr, ValidationError
@@ -42,7 +43,9 @@ def serve(settings: Settings) -> NoReturn:
     observability.configure(settings)
     with ExitStack() as running:
         # The port comes first, so that nobody waits for a download to hear that it is taken.
-        listener = running.enter_context(_listen(settings))
+        listener = running.enter_context(_listen(settings, settings.port, "--port"))
+        if settings.grpc_port:
+            running.enter_context(_reserve_for_grpc(settings, settings.grpc_port))
         if settings.mongo_url is None:
             url = running.enter_context(embedded_mongodb(settings.data_dir, settings.mongod))
             settings = settings.model_copy(update={"mongo_url": SecretStr(url)})
@@ -56,7 +59,8 @@ def serve(settings: Settings) -> NoReturn:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         root = settings.root_path
         url = f"http://{host}:{settings.port}{root}"
-        print(f"Memorix is ready at {url} (API reference at {root}/docs)", flush=True)
+        also = f"; gRPC on port {settings.grpc_port}" if settings.grpc_port else ""
+        print(f"Memorix is ready at {url} (API reference at {root}/docs{also})", flush=True)
         workers.supervise()
 
 
@@ -82,8 +86,24 @@ def _spelled(place: tuple[int | str, ...], options: dict[str, Any]) -> str:
     return f"--{name.replace('_', '-')}" if name in options else f"MEMORIX_{name.upper()}"
 
 
-def _listen(settings: Settings) -> socket.socket:
-    host, port = settings.host, settings.port
+def _reserve_for_grpc(settings: Settings, port: int) -> socket.socket:
+    """gRPC takes no socket, so each worker binds the port as a shared one.
+
+    Another service's workers could share it just as well, so it has to be free first, and is then held.
+    """
+    if not all(map(find_spec, ("grpc", "google"))) or not find_spec("google.protobuf"):
+        raise StartupError("--grpc-port needs the extra grpc: run `pip install 'memorix-data[grpc]'`.")
+    with _listen(settings, port, "--grpc-port") as probe:
+        held, address = socket.socket(probe.family), probe.getsockname()
+    if hasattr(socket, "SO_REUSEPORT"):
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        with suppress(OSError):  # another program's closed connections may linger there
+            held.bind(address)
+    return held
+
+
+def _listen(settings: Settings, port: int, flag: str) -> socket.socket:
+    host = settings.host
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -99,11 +119,11 @@ def _listen(settings: Settings) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise StartupError(
-                f"Port {port} on {host} is in use: stop what listens there, or pass another --port."
+                f"Port {port} on {host} is in use: stop what listens there, or pass another {flag}."
             ) from None
         cause = os.strerror(error.errno or 0)
         raise StartupError(
-            f"The service cannot listen on {host}:{port} ({cause}): pass another --host or --port."
+            f"The service cannot listen on {host}:{port} ({cause}): pass another --host or {flag}."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -14,7 +14,7 @@ import socket
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import NoReturn
 
@@ -153,9 +153,14 @@ def _work(settings: Settings, listener: socket.socket, pipe: "Connection[str | N
             pipe.send(refusal)
 
     async def serve() -> None:
-        async with app.router.lifespan_context(app):
+        async with app.router.lifespan_context(app), AsyncExitStack() as beside:
             if settings.demo:
                 await load_demo(app, settings)
+            if settings.grpc_port:
+                from memorix_api.grpc.serving import serving
+
+                # The listener's own address, which open mode has checked to be loopback.
+                await beside.enter_async_context(serving(app, listener.getsockname()[0], settings.grpc_port))
             _tune_interpreter()
             report(None)
             await server.serve([listener])

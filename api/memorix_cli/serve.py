@@ -13,6 +13,7 @@ def serve(
         Option(help="Where to listen. Beyond loopback, set MEMORIX_ADMIN_KEY.", show_default="127.0.0.1"),
     ] = None,
     port: Annotated[int | None, Option(help="The port to listen on.", show_default="8080")] = None,
+    grpc_port: Annotated[int | None, Option(help="Also answer queries over gRPC, on this port.")] = None,
     root_path: Annotated[
         str | None, Option(help="The path under which a proxy publishes the service, such as /memorix.")
     ] = None,
@@ -35,6 +36,7 @@ def serve(
         main(
             host=host,
             port=port,
+            grpc_port=grpc_port,
             root_path=root_path,
             mongo_url=mongo_url,
             data_dir=data_dir,

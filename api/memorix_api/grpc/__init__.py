@@ -1,0 +1,1 @@
+"""Queries over gRPC. Only `serving` needs the extra `grpc`."""
