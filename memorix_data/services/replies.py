@@ -254,11 +254,6 @@ class Revoked(Ok):
     id: str
 
 
-class FoundObjects(TypedDict):
-    objects: list[JsonObject]
-    total: int
-
-
 class ErasedCounts(TypedDict):
     rows: int
     rowsAbout: int

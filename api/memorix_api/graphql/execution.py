@@ -64,7 +64,7 @@ async def execute(
         return {"errors": [_entry(error, request_id)]}
     except MemorixError as error:
         return {"errors": [_entry(GraphQLError(error.message, original_error=error), request_id)]}
-    context = Context(call.runtime.objects, call.scope, document.tree)
+    context = Context(call.runtime.objects, call.scope, document.tree, warnings)
     result = await SCHEMA.execute(text, variables, context, operation_name=operation_name)
     if not result.errors:
         return {"data": result.data}

@@ -13,6 +13,7 @@ import strawberry
 from graphql import DocumentNode, ListValueNode, ObjectValueNode, Undefined, ValueNode, value_from_ast_untyped
 from strawberry.scalars import JSON
 
+from memorix_data.errors import Issue, pointer
 from memorix_data.format.limits import Limit
 from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, JsonObject
@@ -29,6 +30,7 @@ class Context:
     objects: Objects
     scope: Scope
     document: DocumentNode
+    warnings: list[Issue]
     reply_bytes: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -102,6 +104,8 @@ class Query:
         filters = {"match": match, "where": where, "sort": sort, "limit": limit, "offset": offset}
         async with info.context.turn() as objects:
             found = await objects.find(in_memory(info.context.scope, memory_ref), type, filters)
+            at = pointer(info.path.key)  # a document may search several times
+            info.context.warnings += (Issue(**each).under(at) for each in found.get("warnings", ()))
             return ObjectList(page=found["objects"], total=found["total"])
 
 

@@ -9,7 +9,15 @@ from memorix_data.grammar.shapes import CompareDocument, QueryDocument
 from memorix_data.scope import Grant
 from memorix_data.services.replies import Page, Record, shaped_as
 from memorix_data.services.search import EdgeListing, Listing, Paging, PathsRequest
-from memorix_data.services.search.replies import Answer, Comparison, Edge, HeldPaths, Member, Snapshot
+from memorix_data.services.search.replies import (
+    Answer,
+    Comparison,
+    Edge,
+    HeldPaths,
+    Member,
+    Snapshot,
+    ViewPage,
+)
 
 router = Router("Queries")
 
@@ -54,7 +62,7 @@ async def list_members(call: Call, query: Paging) -> Page[Member]:
 
 
 @router.route("GET /api/data/views/{id:path}", Grant.READ, Docs())
-async def run_view(call: Call, query: Paging) -> Page[Member]:
+async def run_view(call: Call, query: Paging) -> ViewPage:
     """Run a view's remembered fetch"""
     return await call.runtime.listings.view(call.scope, call.path("id"), query)
 

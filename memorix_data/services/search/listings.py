@@ -1,5 +1,6 @@
 """The routes that list: a content type, an abstract, a view, and edges."""
 
+import re
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Annotated
@@ -21,7 +22,7 @@ from memorix_data.scope import Scope
 from memorix_data.services.replies import Page, Record, shaped_as
 from memorix_data.services.search.executor import Executor
 from memorix_data.services.search.pages import PAGE_BYTES, size_of
-from memorix_data.services.search.replies import Edge, Member
+from memorix_data.services.search.replies import Answer, Edge, Member, ViewPage
 from memorix_data.services.search.requests import EdgeListing, Listing, Paging
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries.edges import EdgeKey, Steps, edges
@@ -29,6 +30,7 @@ from memorix_data.storage.queries.read import Read
 from memorix_data.storage.queries.subjects import Subjects
 
 _PAGING = {"limit", "cursor"}
+_IN_A_VIEW = {"/where": "/filter", "/select": "/properties"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +55,9 @@ class Listings:
             markdown=request.markdown,
         )
         asked = [route.object_type, route.id, record_id, variant, *equal.values()]
-        return await self._page(
-            scope, visible, Plan((source,), request.limit or DEFAULT_LIMIT), request, asked
-        )
+        plan = Plan((source,), request.limit or DEFAULT_LIMIT)
+        reply = await self._page(scope, visible, plan, request, asked)
+        return {"items": reply["records"], "nextCursor": reply["nextCursor"]}
 
     async def abstract(self, scope: Scope, name: str, paging: Paging) -> Page[Member]:
         visible = await self.executor.visible(scope)
@@ -65,10 +67,10 @@ class Listings:
             visible, abstract, Query(name, select=select, limit=paging.limit or DEFAULT_LIMIT)
         )
         reply = await self._page(scope, visible, plan, paging, ["abstract", name])
-        items = await reshaped(lambda record: _item(record, {}), reply["items"])
+        items = await reshaped(lambda record: _item(record, {}), reply["records"])
         return {"nextCursor": reply["nextCursor"], "items": items}
 
-    async def view(self, scope: Scope, name: str, paging: Paging) -> Page[Member]:
+    async def view(self, scope: Scope, name: str, paging: Paging) -> ViewPage:
         visible = await self.executor.visible(scope)
         view = visible.view(name)
         document = _remembered(view)
@@ -84,16 +86,15 @@ class Listings:
         )
         return {
             "nextCursor": reply["nextCursor"],
-            "items": await reshaped(lambda record: _item(record, labelled), reply["items"]),
+            "items": await reshaped(lambda record: _item(record, labelled), reply["records"]),
+            "warnings": [{**each, "path": _in_view(each["path"])} for each in reply["warnings"]],
         }
 
-    async def _page(
-        self, scope: Scope, visible: Visible, plan: Plan, paging: Paging, asked: Json
-    ) -> Page[Record]:
+    async def _page(self, scope: Scope, visible: Visible, plan: Plan, paging: Paging, asked: Json) -> Answer:
         binding = self.executor.binding(scope, plan, "list", asked)
         after = self.executor.cursors.open(paging.cursor, binding) if paging.cursor else None
         reply, resume_at = await self.executor.run(scope, visible, plan, after)
-        return {"items": reply["records"], "nextCursor": self.executor.sealed(resume_at, binding)}
+        return {**reply, "nextCursor": self.executor.sealed(resume_at, binding)}
 
     async def edges(self, scope: Scope, request: EdgeListing) -> Page[Annotated[JsonObject, shaped_as(Edge)]]:
         visible = await self.executor.visible(scope)
@@ -122,6 +123,11 @@ def _item(record: JsonObject, labelled: dict[str, Path]) -> Member:
     values = {label: field_at(record, path) for label, path in labelled.items()} or record[PROPERTIES]
     properties = {label: value for label, value in values.items() if value is not MISSING}
     return {"objectType": record["objectType"], "recordId": record["recordId"], "properties": properties}
+
+
+def _in_view(at: str) -> str:
+    """A pointer into a view's query, as one into its declaration."""
+    return re.sub("^/[a-z]+", lambda key: _IN_A_VIEW.get(key[0], key[0]), at)
 
 
 def _remembered(view: View) -> JsonObject:

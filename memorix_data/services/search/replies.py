@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from memorix_data.errors import IssueJson
 from memorix_data.format.envelope import SubjectReference
 from memorix_data.format.values import JsonObject
-from memorix_data.services.replies import shaped_as
+from memorix_data.services.replies import Page, shaped_as
 
 
 class FoundRecord(TypedDict("_With", {"with": NotRequired[dict[str, list[dict[str, Any]]]]})):
@@ -95,6 +95,10 @@ class Member(TypedDict):
     objectType: str
     recordId: str
     properties: dict[str, Any]
+
+
+class ViewPage(Page[Member]):
+    warnings: list[IssueJson]
 
 
 class HeldPath(TypedDict):
