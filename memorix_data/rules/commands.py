@@ -43,6 +43,10 @@ class Slot:
     """The row that a restore asks for, if it is still kept."""
     observed_at: Instant | None = None
     """When a landing last saw the row. It is read only for a command with an `as_of`."""
+    released_at: Instant | None = None
+    """The latest request that held the row under a time of the payload's own. Read with `observed_at`."""
+    swept: bool = False
+    """Whether a sweep made its deletion."""
     foretold: tuple[Instant, ...] = ()
     """Those of its times that were still to come when they were given."""
 
@@ -105,7 +109,7 @@ class RowCommand(Command):
 
     @property
     def as_of(self) -> Instant | None:
-        """Its time, if it yields to later observations and sweeps."""
+        """Its time, if it has to know of later observations and sweeps."""
         return None
 
     def outcome(self, status: Status, slot: Slot, **more: object) -> Outcome:

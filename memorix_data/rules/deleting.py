@@ -11,7 +11,7 @@ from memorix_data.format.values import Json, JsonObject
 from memorix_data.rules.checks import check_access, descriptor_of
 from memorix_data.rules.commands import Lane, Outcome, State, not_found
 from memorix_data.rules.effects import Erased
-from memorix_data.rules.observation import news_of, warn_if_foretold
+from memorix_data.rules.observation import last_observed, news_of, warn_if_foretold
 from memorix_data.rules.writing import Change
 
 LEDGER_FORMAT = "memorix-deletion/1"
@@ -20,6 +20,7 @@ LEDGER_FORMAT = "memorix-deletion/1"
 @dataclass(slots=True)
 class Delete(Change):
     lane: ClassVar[Lane] = Lane.DELETE
+    swept: ClassVar[bool] = False
     purge: bool = False
     observed_at: Instant | None = None
     """The `observedAt` that the request sent in a record."""
@@ -28,6 +29,10 @@ class Delete(Change):
     """The `_metadata` that the request itself sent."""
     dated: Instant | None = None
     """The `observedAt` that it sent beside any record, which counts even if it is the stored one."""
+
+    @property
+    def as_of(self) -> Instant | None:
+        return self.dated if self.observed_at is None else self.observed_at
 
     def decide(self, state: State) -> Outcome:
         slot = state.slots[self.address]
@@ -43,8 +48,9 @@ class Delete(Change):
             entry = None
             if policy.mode != "untracked":
                 entry = self._ledger_entry(state, slot.row if policy.keep_body and not self.purge else None)
-            valid_from = state.now if observed_at is None else observed_at
-            state.effects.append(Erased(self.content_type, self.address, entry, valid_from, self.purge))
+            # The ledger is all that stays, so a backdated delete leaves the last observation there.
+            at = state.now if observed_at is None else max(observed_at, last_observed(slot) or observed_at)
+            state.effects.append(Erased(self.content_type, self.address, entry, at, self.purge, self.swept))
             slot.row, slot.revision = None, slot.revision + 1
         outcome = self.outcome("deleted", slot, mode=policy.mode, **({"purge": True} if self.purge else {}))
         outcome.warnings = warn_if_foretold(news, state.now, "/_system/observedAt")
@@ -54,7 +60,8 @@ class Delete(Change):
         now = timestamp(state.now)
         marks = {"state": "deleted", "modifiedAt": now, "writtenAt": now, "deletion": self._deletion(state)}
         hidden = row | {"revision": row["revision"] + 1, "_system": row["_system"] | marks}
-        self.revise(state, hidden, len(orjson.dumps(hidden)), "delete", observed_at)
+        notes = {"swept": True} if self.swept else {}
+        self.revise(state, hidden, len(orjson.dumps(hidden)), "delete", observed_at, **notes)
 
     def _deletion(self, state: State) -> JsonObject:
         via = "patch" if self.author.ingress in ("patch", "abstract") else "content"

@@ -1,7 +1,7 @@
 """What the rules decide, for storage to apply. The effects of one command commit together or not at all."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.times import Instant
@@ -35,6 +35,7 @@ class Erased:
     valid_from: Instant
     purge: bool
     """Earlier ledger entries lose their bodies."""
+    swept: bool = False
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class Observed:
 
     address: Address
     at: Instant
+    clock: Literal["observedAt", "releasedAt"] = "observedAt"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Commands that mappings drive: landing a payload, and completing a record."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.limits import Limit
@@ -15,7 +15,16 @@ from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Outcome, State
 from memorix_data.rules.drafts import draft_from, draft_of, invalid
 from memorix_data.rules.mutations import address_of, adopted_id, writable_route
-from memorix_data.rules.observation import OBSERVED_AT, is_before, last_observed, last_swept, observe
+from memorix_data.rules.observation import (
+    OBSERVED_AT,
+    is_before,
+    is_foretold,
+    is_late,
+    last_observed,
+    last_swept,
+    observe,
+    observe_release,
+)
 from memorix_data.rules.patching import edited, writable_path
 from memorix_data.rules.requests import LandRequest
 from memorix_data.rules.sweeping import MAPPING_ID, Tombstone
@@ -225,12 +234,16 @@ class Land(Change):
         if (as_of := self.as_of) is None:
             outcome = self._land(state)
         else:
-            slot = state.slots[self.address]
-            seen = last_observed(slot)
-            if is_before(as_of, seen) or (not slot.live and self._precedes_a_sweep(state)):
+            slot, dated = state.slots[self.address], self.lander.dated
+            returns = slot.swept and dated is not None and not is_before(dated, slot.deleted_at)
+            known = replace(slot, deleted_at=None) if returns else slot
+            if is_late(known, as_of, dated) or (not slot.live and self._precedes_a_sweep(state)):
                 return self.outcome("unchanged", slot, stale=True)
+            seen = last_observed(known)
             outcome = self._land(state)
             observe(state, self.address, as_of, seen, changed=outcome.status != "unchanged")
+            if dated is not None and self.observed_at is not None:
+                observe_release(state, self.address, dated)
         if self.warnings:
             outcome.warnings = [*outcome.warnings, *self.warnings]
         return outcome
@@ -242,7 +255,8 @@ class Land(Change):
     def _land(self, state: State) -> Outcome:
         slot = state.slots[self.address]
         live = slot.live
-        if live and self._is_in(live):
+        redates = bool(live) and self._corrects_the_date(live, state.now)
+        if live and not redates and self._is_in(live):
             return self.confirm(slot, live)
         kept = draft_from(live, self.author.caller) if live else {}
         draft = draft_of(edited(kept, self.values, self.absent))
@@ -258,9 +272,15 @@ class Land(Change):
             marks.append((OBSERVED_AT, observed_at))
         claim = self.mapped.get("_metadata")
         proposal = Proposal(
-            edited(draft, missing + marks), "update", claim, own, self.lander.dated, bool(own)
+            edited(draft, missing + marks), "update", claim, own, self.lander.dated, bool(own), redates
         )
         return self.settle(state, proposal)
+
+    def _corrects_the_date(self, row: Json, now: Instant) -> bool:
+        """Content that was dated in the future is valid only from then, until it is written again."""
+        if (as_of := self.as_of) is None or is_foretold(as_of, now):
+            return False
+        return is_before(now, parse_instant(field_at(row, OBSERVED_AT)))
 
     def _is_in(self, row: JsonObject) -> bool:
         """Whether the row plainly has all that would land. Most of a feed that is landed again ends here."""

@@ -58,6 +58,12 @@ def is_latest(at: Instant, known: Instant | None, now: Instant) -> bool:
     return not is_foretold(at, now) and (known is None or at > known)
 
 
+def is_late(slot: Slot, as_of: Instant | None, dated: Instant | None) -> bool:
+    """Whether a payload comes after a later one. Between equal times of their own, the requests' decide."""
+    seen = last_observed(slot)
+    return is_before(as_of, seen) or (as_of == seen and is_before(dated, slot.released_at))
+
+
 def observe(state: State, address: Address, at: Instant, seen: Instant | None, *, changed: bool) -> None:
     """Note a landing of a row that was last observed at `seen`.
 
@@ -68,3 +74,11 @@ def observe(state: State, address: Address, at: Instant, seen: Instant | None, *
     if newest is not None and (changed or newest != seen):
         state.slots[address].observed_at = newest
         state.effects.append(Observed(address, newest))
+
+
+def observe_release(state: State, address: Address, dated: Instant) -> None:
+    """Note a request's time where the payload has its own, which only says when the record last changed."""
+    slot = state.slots[address]
+    if is_latest(dated, slot.released_at, state.now):
+        slot.released_at = dated
+        state.effects.append(Observed(address, dated, "releasedAt"))

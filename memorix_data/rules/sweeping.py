@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import ClassVar
 
 from memorix_data.errors import Issue, MemorixError
 from memorix_data.format.paths import field_at
@@ -11,7 +12,7 @@ from memorix_data.metadata.catalog import Catalog, ContentType, DeclaredMapping
 from memorix_data.rules.checks import check_writer
 from memorix_data.rules.commands import Outcome, Slot, State
 from memorix_data.rules.deleting import Delete
-from memorix_data.rules.observation import is_before, last_observed, last_swept, latest, observe
+from memorix_data.rules.observation import is_before, is_late, last_observed, last_swept, latest, observe
 
 MAPPING_ID = ("_system", "provenance", "mappingId")
 
@@ -20,15 +21,11 @@ MAPPING_ID = ("_system", "provenance", "mappingId")
 class Tombstone(Delete):
     """A source's word that a record is gone. It can be repeated, and it yields to a later observation."""
 
-    @property
-    def as_of(self) -> Instant | None:
-        return self.dated if self.observed_at is None else self.observed_at
-
     def decide(self, state: State) -> Outcome:
         slot = state.slots[self.address]
         seen = last_observed(slot)
         if slot.live:
-            stale = is_before(self.as_of, seen)
+            stale = is_late(slot, self.as_of, self.dated)
             return self.outcome("unchanged", slot, stale=True) if stale else Delete.decide(self, state)
         if slot.row and self.as_of is not None:
             with suppress(MemorixError):  # a stranger changes nothing here, and so is not refused
@@ -41,6 +38,7 @@ class Tombstone(Delete):
 class Sweep(Tombstone):
     """Deletes a row only if it is still this mapping's."""
 
+    swept: ClassVar[bool] = True
     mapping: DeclaredMapping
 
     def decide(self, state: State) -> Outcome:
@@ -54,7 +52,7 @@ class Sweep(Tombstone):
 
 def is_spared(slot: Slot, dated: Instant | None, swept_at: Instant | None) -> bool:
     """Whether a later landing has seen the row, or a later sweep has kept it."""
-    return is_before(dated, latest(last_observed(slot), swept_at))
+    return is_before(dated, latest(last_observed(slot), slot.released_at, swept_at))
 
 
 def speaks_for(content_type: ContentType, caller: str) -> bool:

@@ -35,6 +35,8 @@ class Proposal:
     dated: Instant | None = None
     """The one that it sent beside the record, which counts even if it is the stored one."""
     observation_is_content: bool = True
+    redates: bool = False
+    """Whether another `observedAt` alone makes a revision."""
 
 
 @dataclass(slots=True)
@@ -60,7 +62,7 @@ class Change(RowCommand):
         check_content(content_type, address.variant, record)
 
         row = concealed(record, author.caller, content_type.private_keys, slot.row or slot.earlier)
-        timed = content_type.category == "event" and proposal.observation_is_content
+        timed = proposal.redates or (content_type.category == "event" and proposal.observation_is_content)
         if live and same(content_of(row, with_observed_at=timed), content_of(live, with_observed_at=timed)):
             outcome = self.outcome("unchanged", slot)
         else:
@@ -94,7 +96,7 @@ class Change(RowCommand):
         return size
 
     def revise(
-        self, state: State, row: JsonObject, size: int, action: str, valid_from: Instant | None
+        self, state: State, row: JsonObject, size: int, action: str, valid_from: Instant | None, **notes: Json
     ) -> None:
         slot = state.slots[self.address]
         entry = {
@@ -102,12 +104,13 @@ class Change(RowCommand):
             "caller": self.author.caller,
             "writtenAt": state.now,
             "validFrom": state.now if valid_from is None else valid_from,
+            **notes,
         }
         if self.author.options.reason is not None:
             entry["reason"] = self.author.options.reason
         edges = discovered(self.content_type, self.address, row)
         state.effects.append(Revised(self.content_type, self.address, slot.row, row, size, entry, edges))
-        slot.row, slot.revision, slot.deleted_at = row, row["revision"], None
+        slot.row, slot.revision, slot.deleted_at, slot.swept = row, row["revision"], None, False
 
     def live_row(self, state: State) -> JsonObject:
         row = state.slots[self.address].live

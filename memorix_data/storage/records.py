@@ -87,7 +87,7 @@ async def ledger_page(tenant: Tenant, wanted: LedgerFilter, after: str, limit: i
         where |= {"objectType": owner.id, "contentType": {"$in": wanted.content_types}}
     options: JsonObject = {
         "sort": [("_id", 1)],
-        "projection": {"address": False, "validFrom": False, "body._markdown": False},
+        "projection": {"address": False, "validFrom": False, "swept": False, "body._markdown": False},
     }
     return await driver.find_page(tenant.ledger(owner.category), where, limit, packed=True, **options)
 
@@ -127,10 +127,10 @@ async def load_observations(
 ) -> None:
     """Give the slots that have a row the times that the directory keeps for it."""
     if keyed := {directory_key(address): slot for address, slot in slots.items() if slot.row}:
-        where, times = {"_id": {"$in": list(keyed)}}, ["observedAt", "foretold"]
+        where, times = {"_id": {"$in": list(keyed)}}, ["observedAt", "releasedAt", "foretold"]
         for entry in await driver.find(tenant.directory, where, projection=times, session=session):
             slot = keyed[entry["_id"]]
-            slot.observed_at = entry.get("observedAt")
+            slot.observed_at, slot.released_at = entry.get("observedAt"), entry.get("releasedAt")
             if "foretold" in entry:
                 slot.foretold += (entry["foretold"],)
 

@@ -27,7 +27,7 @@ from tests.services.landers import (
 async def fresh(module_api):
     """Gives a source that no test has used. Its name would not do as a MongoDB key."""
     unused = {
-        policy: [Source(module_api, f"${policy}.{n}", policy) for n in range(50)] for policy in POLICIES
+        policy: [Source(module_api, f"${policy}.{n}", policy) for n in range(70)] for policy in POLICIES
     }
     await module_api.ensure(landers(*(each.declared() for sources in unused.values() for each in sources)))
     return lambda policy="logical": unused[policy].pop()
@@ -154,6 +154,32 @@ async def test_a_repeated_delete_is_an_observation_too(fresh):
     assert (await source.land({1: "b"}, MARCH), await source.revision(1)) == (["stale"], 2)
 
 
+async def test_landing_again_with_the_right_date_repairs_one_in_the_future(fresh):
+    source = fresh()
+    await source.land({1: "a"}, JANUARY)
+    await source.land({1: "b"}, FUTURE)
+    assert [await source.land({1: "b"}, MARCH) for _ in range(2)] == [["updated"], ["unchanged"]]
+    assert await source.present(atValidTime=APRIL) == {"1": "b"}
+
+
+@pytest.mark.parametrize("policy", ["logical", "tracked"])
+async def test_a_backdated_delete_keeps_the_last_observation(fresh, policy):
+    source = fresh(policy)
+    for at in (JANUARY, APRIL):
+        await source.land({1: "a"}, at)
+    await source.api.patch(source.row(1), set={"_system.state": "deleted", "_system.observedAt": FEBRUARY})
+    assert await source.land({1: "b"}, MARCH) == ["stale"]
+
+
+async def test_a_payload_from_before_its_own_delete_is_stale_in_any_release(fresh):
+    source = fresh("tracked")
+    await source.send(
+        [{"id": 1, "v": "a", "at": JANUARY}, {"id": 1, "state": "deleted", "at": FEBRUARY}], MARCH
+    )
+    await source.sweep([1], MARCH)
+    assert statuses(await source.send([{"id": 1, "v": "a", "at": JANUARY}], APRIL)) == ["stale"]
+
+
 async def overtaken(monkeypatch, slow, quick):
     """Runs `quick` while the flush of `slow` has read and decided, but not yet written."""
     send, started = Writes.send, []
@@ -195,9 +221,15 @@ async def test_any_releases_in_any_order_any_number_of_times_leave_the_newest(
         releases = {
             at: {key: chance.choice("ab") for key in "123456" if chance.random() < 0.6} for at in dates
         }
+
+        async def land(source, release, at):
+            """Every other trial's payloads say when they last changed: here, before any release."""
+            own = {"at": "2024-01-01T00:00:00Z"} if seed % 2 else {}
+            await source.send([{"id": key, "v": v, **own} for key, v in release.items()], at)
+
         acts = [(Source.sweep, release, at) for at, release in releases.items()]
         for at, release in releases.items():  # in two requests, so that others can come between them
-            acts += [(Source.land, dict(list(release.items())[half::2]), at) for half in (0, 1)]
+            acts += [(land, dict(list(release.items())[half::2]), at) for half in (0, 1)]
         acts += chance.choices(acts, k=chance.randint(0, 4))
         chance.shuffle(acts)
         if at_once:

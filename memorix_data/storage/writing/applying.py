@@ -68,7 +68,7 @@ class _Applier:
         self._erased: set[Address] = set()
         self._relied_on: set[Address] = set()
         self._new_entries: dict[Address, JsonObject] = {}
-        self._observed: dict[Instant, list[str]] = {}
+        self._observed: dict[tuple[str, Instant], list[str]] = {}
 
     def revise(self, effect: Revised) -> None:
         content_type, address = effect.content_type, effect.address
@@ -121,9 +121,9 @@ class _Applier:
 
     def observe(self, effect: Observed) -> None:
         if entry := self._new_entries.get(effect.address):
-            entry["observedAt"] = effect.at
+            entry[effect.clock] = effect.at
         else:
-            self._observed.setdefault(effect.at, []).append(directory_key(effect.address))
+            self._observed.setdefault((effect.clock, effect.at), []).append(directory_key(effect.address))
 
     def erase(self, effect: Erased) -> None:
         tenant, address, category = self.tenant, effect.address, effect.content_type.category
@@ -140,7 +140,9 @@ class _Applier:
             )
         if entry := effect.ledger_entry:
             keys = {"_id": entry["id"], "address": address_key(address), "validFrom": effect.valid_from}
-            self.writes.insert(tenant.ledger(category), keys | entry)
+            self.writes.insert(
+                tenant.ledger(category), keys | entry | ({"swept": True} if effect.swept else {})
+            )
         self._erased.add(address)
 
     def link(self, link: Link) -> None:
@@ -193,9 +195,9 @@ class _Applier:
             )
 
     def finish(self, catalog: Catalog) -> None:
-        for at, keys in self._observed.items():
+        for (clock, at), keys in self._observed.items():
             # An update that changes nothing conflicts with nothing, hence the count.
-            change = {"$max": {"observedAt": at}, "$inc": {"touches": 1}}
+            change = {"$max": {clock: at}, "$inc": {"touches": 1}}
             self.writes.update_all(self.tenant.directory, {"_id": {"$in": keys}}, change)
         for subject in {Subject(address.object_type, address.record_id) for address in self._erased}:
             if remaining := self._rows_of(subject) - self._erased:

@@ -97,9 +97,9 @@ class _Loader:
         if hidden:
             revisions, where = self.tenant.revisions(content_type.category), {"_id": {"$in": list(hidden)}}
             for entry in await driver.find(
-                revisions, where, projection=["validFrom", "writtenAt"], session=self.session
+                revisions, where, projection=["validFrom", "writtenAt", "swept"], session=self.session
             ):
-                _note_deletion(hidden[entry["_id"]], entry["validFrom"], entry["writtenAt"])
+                _note_deletion(hidden[entry["_id"]], entry, entry["writtenAt"])
         if absent:
             await self._absent(content_type, absent.values())
 
@@ -107,12 +107,19 @@ class _Loader:
         """An address with no row goes on from its last ledger entry."""
         slots = {address_key(address): self.state.slots.setdefault(address, Slot()) for address in addresses}
         ledger, where = self.tenant.ledger(content_type.category), {"address": {"$in": list(slots)}}
-        keys = {"_id": False, "address": True, "revision": True, "validFrom": True, "deletedAt": True}
+        keys = {
+            "_id": False,
+            "address": True,
+            "revision": True,
+            "validFrom": True,
+            "deletedAt": True,
+            "swept": True,
+        }
         for entry in await driver.find(ledger, where, projection=keys, session=self.session):
             slot = slots[entry["address"]]
             if entry["revision"] > slot.revision:
                 slot.revision = entry["revision"]
-                _note_deletion(slot, entry["validFrom"], parse_instant(entry["deletedAt"]) or 0)
+                _note_deletion(slot, entry, parse_instant(entry["deletedAt"]) or 0)
 
     async def times(self, commands: Sequence[RowCommand]) -> None:
         slots = {command.address: self.state.slots[command.address] for command in commands}
@@ -172,8 +179,9 @@ class _Loader:
             slot.earlier = entries[0].get("body") if entries else None
 
 
-def _note_deletion(slot: Slot, valid_from: Instant, written_at: Instant) -> None:
-    slot.deleted_at = valid_from
+def _note_deletion(slot: Slot, entry: JsonObject, written_at: Instant) -> None:
+    valid_from = slot.deleted_at = entry["validFrom"]
+    slot.swept = "swept" in entry
     slot.foretold = (valid_from,) if is_foretold(valid_from, written_at) else ()
 
 
