@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks import backup, edges, memorix, pages, peers, queries, questions, vectors
+from benchmarks import backup, edges, memorix, pages, peers, queries, questions, search, vectors
 from benchmarks.load import Figures, Turns
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
@@ -109,6 +109,8 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "questions": in_process(questions.report),
     "edges": in_process(edges.report),
     "vectors": in_process(vectors.report),
+    "ranking": lambda mongo_url, _: search.quality(mongo_url, SCRATCH),
+    "keywords": in_process(search.speed),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }

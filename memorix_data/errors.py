@@ -60,6 +60,7 @@ class Code(Enum):
     BUSY = 429, "Nothing was written. Retry after the time in Retry-After."
     INTERNAL = 500, "This is a fault in the service. Report it with the request id."
     STORAGE_FORMAT_UNSUPPORTED = 501, "Run the release that wrote this data, or a later one."
+    INDEX_NOT_READY = 503, "Search again after the time in Retry-After; the index is being built meanwhile."
     STORAGE_UNAVAILABLE = 503, "Retry after the time in Retry-After. A write may have committed."
 
     def __init__(self, status: int, hint: str) -> None:

@@ -14,6 +14,7 @@ from memorix_data.services.content import Content
 from memorix_data.services.expiry import Expirer
 from memorix_data.services.feeds import Feeds
 from memorix_data.services.installer import Installer
+from memorix_data.services.keywords import Indexes, TextSearch
 from memorix_data.services.landing import Landing
 from memorix_data.services.linking import Linking
 from memorix_data.services.metadata import Metadata
@@ -50,7 +51,9 @@ class Runtime:
         self.reader = Reader(client, catalogs, cursors)
         self.models = Models(settings.embedding_models)
         self.vectors = Vectors(writer, self.models, settings.vector_cache_mib * MIB)
-        executor = Executor(client, catalogs, cursors, self.vectors)
+        self.indexes = Indexes(client, settings.keyword_cache_mib * MIB)
+        finder = TextSearch(self.indexes, self.vectors, self.models)
+        executor = Executor(client, catalogs, cursors, self.vectors, finder)
         self.search = Search(executor)
         self.listings = Listings(executor)
         self.analytics = Analytics(executor, writer)
@@ -80,6 +83,7 @@ class Runtime:
                     yield runtime
             finally:
                 await runtime.wakeups.close()
+                await runtime.indexes.close()
                 await runtime.writer.drain()
         finally:
             await driver.close(client)

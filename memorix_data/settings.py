@@ -73,3 +73,5 @@ class Settings(BaseSettings):
     """The models that may load: by the name that packs use, a Hugging Face repository or a folder."""
     vector_cache_mib: int = Field(default=512, ge=0)
     """The memory that one worker may give to cached vectors."""
+    keyword_cache_mib: int = Field(default=1024, ge=0)
+    """The memory that one worker may give to keyword indexes."""

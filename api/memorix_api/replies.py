@@ -13,6 +13,7 @@ from memorix_data.format.values import Json
 
 _ERROR_HEADERS = {
     Code.BUSY: {"retry-after": "1"},
+    Code.INDEX_NOT_READY: {"retry-after": "1"},
     Code.REQUEST_TIMEOUT: {"connection": "close"},
     Code.UNSUPPORTED_ENCODING: {"accept-encoding": "gzip"},
     Code.STORAGE_UNAVAILABLE: {"retry-after": "2"},

@@ -5,7 +5,18 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from memorix_cli import analytics, landing, objects, operating, packs, queries, records, repeats, validation
+from memorix_cli import (
+    analytics,
+    landing,
+    objects,
+    operating,
+    packs,
+    queries,
+    records,
+    repeats,
+    search,
+    validation,
+)
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.serve import serve
 
@@ -49,6 +60,7 @@ app = _group(
     land=landing.land,
     get=records.get,
     query=queries.query,
+    search=search.search,
     analytics=analytics.analytics,
     paths=queries.paths,
     history=records.history,

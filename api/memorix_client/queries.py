@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Unpack
+from typing import Literal, Unpack
 from urllib.parse import quote
 
 from memorix_client.connection import Connection, Time, paged, wire
@@ -46,6 +46,25 @@ class Queries(Connection):
     @iterator
     def query_pages(self, query: Mapping[str, Json]) -> Items[QueryPage]:
         return paged(self._fetch("/v1/query", query), None)
+
+    @call
+    def search(
+        self,
+        /,
+        text: str,
+        find: str | None = None,
+        *,
+        where: Mapping[str, Json] | None = None,
+        mode: Literal["hybrid", "keyword", "vector"] | None = None,
+        wait: float | None = None,
+        limit: int = 10,
+        **query: Json,
+    ) -> Steps[QueryPage]:
+        """The best matches, in every type unless `find` names one. Other query keys go in snake_case."""
+        body = wire(
+            find=find, search=wire(text=text, mode=mode, wait=wait), where=where, limit=limit, **query
+        )
+        return self._send("POST", "/v1/query", body, repeatable=True)
 
     @iterator
     def snapshot(self, query: Mapping[str, Json]) -> Items[QueryPage]:

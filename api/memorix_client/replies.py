@@ -27,6 +27,7 @@ class Record(TypedDict("_With", {"with": NotRequired[dict[str, list[JsonObject]]
     _history: NotRequired[list[JsonObject]]
     properties: NotRequired[JsonObject]
     score: NotRequired[float]
+    passages: NotRequired[list[JsonObject]]
 
 
 class WriteReply(TypedDict):
@@ -92,6 +93,7 @@ class QueryPage(TypedDict):
     groups: NotRequired[list[Group]]
     total: NotRequired[int]
     stats: NotRequired[JsonObject]
+    indexing: NotRequired[JsonObject]
     atTxTime: NotRequired[str]
     warnings: NotRequired[list[JsonObject]]
     nextCursor: str | None

@@ -16,6 +16,7 @@ from memorix_data.grammar.shapes import (
     ExpandEntry,
     Moment,
     QueryDocument,
+    SearchClause,
     SortEntry,
     Vector,
 )
@@ -30,6 +31,7 @@ _NOT_COMPARED = (
     *_AXES,
     "expand",
     "vector",
+    "search",
     "sort",
     "with",
     "groupBy",
@@ -76,10 +78,12 @@ class With:
 @dataclass(frozen=True, slots=True)
 class Query:
     find: str
+    """Empty for every type, which only a search may ask."""
     where: Predicate = EVERYTHING
     moment: Moment = PRESENT
     expand: tuple[Expand, ...] = ()
     vector: Vector | None = None
+    search: SearchClause | None = None
     sort: tuple[SortKey, ...] = ()
     select: tuple[Name, ...] = ()
     siblings: tuple[With, ...] = ()
@@ -127,16 +131,21 @@ def _an_object(document: Json) -> JsonObject:
 
 
 def _query(shape: QueryDocument, ceilings: Ceilings) -> Query:
+    if shape.search:
+        _check_search(shape)
+    elif shape.find is None:
+        raise invalid("/find", "this key is required")
     if shape.vector and shape.sort:
         raise invalid("/sort", "a vector clause orders the records by score")
     grouping = parse_grouping(shape)
     limit = min(shape.limit or (MOST_ROWS if grouping else DEFAULT_LIMIT), ceilings.rows)
     return Query(
-        find=shape.find,
+        find=shape.find or "",
         where=parse_where(shape.where),
         moment=Moment(atValidTime=shape.at_valid_time, atTxTime=shape.at_tx_time),  # type: ignore[call-arg]
         expand=_entries(shape.expand or [], "/expand", 1, ceilings),
         vector=shape.vector,
+        search=shape.search,
         sort=()
         if grouping
         else tuple(_sort_key(each, pointer("sort", n)) for n, each in enumerate(shape.sort or ())),
@@ -152,6 +161,13 @@ def _query(shape: QueryDocument, ceilings: Ceilings) -> Query:
         cursor=shape.cursor,
         trace=shape.trace,
     )
+
+
+def _check_search(shape: QueryDocument) -> None:
+    if shape.vector or shape.sort:
+        raise invalid("/vector" if shape.vector else "/sort", "search orders the records by its own score")
+    if shape.group_by or shape.measures:
+        raise invalid("/search", "this key needs records, and groupBy gives groups in their place")
 
 
 def _sort_key(entry: SortEntry, at: str) -> SortKey:

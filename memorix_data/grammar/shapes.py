@@ -18,6 +18,8 @@ MOST_MEASURES = 64
 MOST_UNWOUND = 4
 MOST_SELECTED = 256
 MOST_DIMENSIONS = 8192
+LONGEST_SEARCH = 8192
+LONGEST_WAIT = 60
 
 
 def _instant(value: Json) -> Instant:
@@ -181,14 +183,23 @@ class Vector(Shape):
         return self
 
 
+class SearchClause(Shape):
+    """Finds the filtered records that match `text` best. Words in double quotes must appear, as a phrase."""
+
+    text: Annotated[str, Field(min_length=1, max_length=LONGEST_SEARCH)]
+    mode: Literal["hybrid", "keyword", "vector"] = "hybrid"
+    wait: Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Seconds for vectors that lag.")] = 0
+
+
 class QueryDocument(Moment):
     """A query. `where` maps each path to an operator object like `{"$gte": 7}`."""
 
     v: Version = 1
-    find: Text
+    find: Text | None = Field(None, description="Required, except that `search` alone reads every type.")
     where: JsonObject | None = None
     expand: list[Any] | None = Field(None, description="Relationship ids, or `ExpandEntry` objects.")
     vector: Vector | None = None
+    search: SearchClause | None = None
     sort: Annotated[list[SortEntry], Field(max_length=MOST_KEYS)] | None = None
     select: Paths | None = None
     with_: Annotated[list[WithEntry], Field(max_length=MOST_KEYS)] | None = Field(None, alias="with")

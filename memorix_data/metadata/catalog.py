@@ -61,6 +61,14 @@ class Embedding:
     paths: tuple[Path, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Searched:
+    """The text that a search by keywords reads."""
+
+    paths: tuple[Path, ...] = (("concept", "title"), ("concept", "identifiers"), ("data",))
+    language: str = "english"
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ContentType:
     """One route, with every rule that a write to it must pass."""
@@ -83,6 +91,7 @@ class ContentType:
     """The declared fields that have an index."""
     discovery: tuple[Rule, ...] = ()
     expiry: Expiry | None = None
+    searched: Searched = field(default_factory=Searched)
 
     @property
     def discriminator(self) -> Discriminator | None:

@@ -8,6 +8,7 @@ acts only from the edition that brought it.
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.record_rules import is_record_rule
+from memorix_data.metadata.search import search_entries
 
 EDITION = 1
 
@@ -21,6 +22,7 @@ def edition_of(pack: JsonObject) -> int:
         any(map(former_ids, pack.get("mappings") or ())),
         any(map(expiry_of, content_types)),
         any(map(is_record_rule, rules)),
+        any(search_entries(pack)),
     )
     return EDITION if any(uses) else 0
 

@@ -27,6 +27,7 @@ from memorix_data.metadata.catalog import (
     Property,
     Relationship,
     Rule,
+    Searched,
     Side,
     View,
 )
@@ -37,6 +38,7 @@ from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
 from memorix_data.metadata.record_rules import compiled_rule, fault_of, is_record_rule, meaning_of
 from memorix_data.metadata.schemas import compile_schema
+from memorix_data.metadata.search import searched_by_route
 
 SIDES: tuple[Side, Side] = ("from", "to")
 SCANNED_BY_DEFAULT = ("raw", "snapshots")
@@ -53,8 +55,11 @@ def build_catalog(
     """
     declared, org = merged_declarations(packs), claims_of(packs)
     claims = {kind: org.grouped(kind) for kind in ("objectTypes", "abstractTypes", "relationshipDefinitions")}
+    searched = searched_by_route(
+        each for each in packs if (editions or {}).get(each["agentId"], 0) >= EDITION
+    )
     object_types = {
-        each["id"]: _object_type(each, claims["objectTypes"][each["id"]], editions or {})
+        each["id"]: _object_type(each, claims["objectTypes"][each["id"]], editions or {}, searched)
         for each in declared["objectTypes"]
     }
     mappings = _mappings(org.grouped("mappings"), editions or {})
@@ -86,11 +91,20 @@ def build_catalog(
     )
 
 
-def _object_type(declared: JsonObject, claims: Claims, editions: Mapping[str, int]) -> ObjectType:
+def _object_type(
+    declared: JsonObject,
+    claims: Claims,
+    editions: Mapping[str, int],
+    searched: Mapping[tuple[str, str], Searched],
+) -> ObjectType:
     declarers = claims.grouped("contentTypes")
     content_types = {
         each["id"]: _expiring(
-            _content_type(declared, each, declarers[each["id"]].agents), declarers[each["id"]], editions
+            _content_type(
+                declared, each, declarers[each["id"]].agents, searched.get((declared["id"], each["id"]))
+            ),
+            declarers[each["id"]],
+            editions,
         )
         for each in declared["contentTypes"]
     }
@@ -100,7 +114,9 @@ def _object_type(declared: JsonObject, claims: Claims, editions: Mapping[str, in
     )
 
 
-def _content_type(owner: JsonObject, declared: JsonObject, agents: frozenset[str]) -> ContentType:
+def _content_type(
+    owner: JsonObject, declared: JsonObject, agents: frozenset[str], searched: Searched | None
+) -> ContentType:
     by_path: dict[str, JsonObject] = {}
     for each in owner["fields"]:
         if each.get("contentType") == declared["id"]:
@@ -121,6 +137,7 @@ def _content_type(owner: JsonObject, declared: JsonObject, agents: frozenset[str
         private_keys=frozenset(declared.get("privateMetadata", ())),
         fields=fields,
         indexed=tuple(indexable(fields)[:MOST_INDEXES]),
+        searched=searched or Searched(),
     )
 
 

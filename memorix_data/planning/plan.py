@@ -20,7 +20,7 @@ from memorix_data.grammar.predicates import (
     terms,
 )
 from memorix_data.grammar.query import PRESENT
-from memorix_data.grammar.shapes import Moment, Vector
+from memorix_data.grammar.shapes import Moment, SearchClause, Vector
 from memorix_data.metadata.catalog import Binding, ContentType, Relationship, Side
 from memorix_data.metadata.resolution import Mention
 from memorix_data.operators.buckets import Bucket
@@ -80,7 +80,7 @@ class Source:
     """None for every variant."""
     record_ids: frozenset[str] | None = None
     deleted: bool = False
-    """Take the logically deleted rows in place of the live ones. Only the list sets it."""
+    """Take the logically deleted rows in place of the live ones."""
     where: Predicate = EVERYTHING
     """The part of the filter that reads the stored row alone."""
     residual: Predicate = EVERYTHING
@@ -117,6 +117,10 @@ class Source:
         return replace(
             self, record_ids=record_ids if self.record_ids is None else record_ids & self.record_ids
         )
+
+    @property
+    def route(self) -> tuple[str, str]:
+        return self.content_type.object_type, self.content_type.id
 
     @property
     def filters_in_process(self) -> bool:
@@ -225,6 +229,7 @@ class Plan:
     siblings: tuple[Siblings, ...] = ()
     expand: tuple[Expansion, ...] = ()
     vector: Vector | None = None
+    search: SearchClause | None = None
     trace: bool = False
     mentions: tuple[Mention, ...] = ()
     warnings: tuple[Issue, ...] = ()

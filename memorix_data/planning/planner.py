@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 from memorix_data.errors import Code, MemorixError
@@ -45,6 +46,9 @@ _MOST_SOURCES = 5000
 def plan_query(visible: Visible, query: Query) -> Plan:
     """`find` names an object type before it names an abstract."""
     catalog = visible.catalog
+    if query.search and not query.find:
+        routes = sorted(filter(visible.sees, catalog.content_types()), key=attrgetter("object_type", "id"))
+        return _Planner(visible).plan([Resolver(each) for each in routes], query)
     if query.find in catalog.abstracts and query.find not in visible.only(catalog.object_types):
         try:
             abstract = visible.abstract(query.find)
@@ -117,6 +121,7 @@ class _Planner:
             siblings=siblings,
             expand=expand,
             vector=query.vector,
+            search=query.search,
             trace=query.trace,
             mentions=tuple(self.mentions),
             warnings=query.warnings,

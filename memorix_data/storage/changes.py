@@ -1,18 +1,22 @@
 """An org's changes in commit order, read from MongoDB's change stream as keys alone."""
 
+import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.address import CATEGORIES, Address
+from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.storage import driver
-from memorix_data.storage.driver import ChangeStream, Client
+from memorix_data.storage.driver import ChangeStream, Client, Collection
 from memorix_data.storage.layout import NUL, Tenant, database_name, split_row_key
 
 _HISTORY_LOST = {280, 286}
@@ -131,3 +135,97 @@ async def _of_every_org(client: Client, *kinds: driver.Filter) -> AsyncIterator[
         async with driver.patiently():
             await opened.enter_async_context(stream)
         yield Feed(stream)
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A point in an org's history."""
+
+    time: int
+    """MongoDB's cluster time: the seconds above 32 bits, and a counter below."""
+    fences: Sequence[JsonObject] = ()
+    """Every commit changes them. Left out where they prove nothing."""
+
+    def covers(self, other: "Mark") -> bool:
+        """Whether nothing that was committed by `other` is later than this."""
+        return self.time >= other.time or bool(self.fences and self.fences == other.fences)
+
+
+async def mark(tenant: Tenant) -> Mark:
+    """A point after every write that has been acknowledged, by any worker."""
+    sharded = (await driver.describe(tenant.client)).sharded
+    async with driver.read_permit(tenant.fences, "keys"), driver.patiently():
+        if sharded:  # one shard may commit before another
+            return Mark(await _note(tenant.client))
+        fields = {"catalog": 1, "flushes": 1}
+        command = {"find": tenant.fences.name, "projection": fields, "readConcern": {"level": "snapshot"}}
+        reply = await tenant.fences.database.command(command)
+    found = reply["cursor"]
+    at = found.get("atClusterTime") or reply["operationTime"]  # an org that does not exist has no snapshot
+    # An import and a removal change rows with no commit, while the org has no catalog.
+    return Mark(_number(at), [each for each in found["firstBatch"] if each["catalog"]])
+
+
+async def _note(client: Client) -> int:
+    """Have every shard log a no-op. A change stream gives nothing until the idlest has passed its time."""
+    command = {"appendOplogNote": 1, "data": {"by": driver.APPLICATION}, "writeConcern": {"w": "majority"}}
+    return _number((await client.admin.command(command))["operationTime"])
+
+
+def _number(timestamp: Timestamp) -> int:
+    return timestamp.time << 32 | timestamp.inc
+
+
+@dataclass(slots=True)
+class ChangedRows:
+    reached: Mark
+    keys: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By the collection's full name."""
+
+    def keys_of(self, collection: Collection) -> set[str]:
+        return self.keys[str(collection.full_name)]
+
+
+async def rows_changed(tenant: Tenant, after: Mark, until: Mark) -> ChangedRows | None:
+    """The rows that were written or erased in between, or as many as a few seconds find.
+
+    None if that cannot be told, because collections were dropped or the oplog no longer reaches back.
+    """
+    if sharded := (await driver.describe(tenant.client)).sharded:
+        async with driver.patiently():
+            await _note(tenant.client)
+    databases = [{"ns.db": database_name(tenant.org, category)} for category in CATEGORIES]
+    pipeline: list[driver.Filter] = [
+        {"$match": {"$or": databases, "ns.coll": {"$regex": "-"}}},
+        {"$project": {"ns": 1, "documentKey": 1}},
+    ]
+    start, deadline = Timestamp(*divmod(after.time + 1, 2**32)), time.monotonic() + _CATCH_UP_SECONDS
+    options = {"start_at_operation_time": start, "max_await_time_ms": 1, "batch_size": 10_000}
+
+    def read() -> ChangedRows | None:
+        changed = ChangedRows(after)
+        with driver.watch_blocking(tenant.client, pipeline, **options) as stream:
+            while True:
+                if (change := stream.try_next()) is not None:
+                    if "documentKey" not in change:
+                        return None
+                    changed.keys["{db}.{coll}".format_map(change["ns"])].add(change["documentKey"]["_id"])
+                # A resume token starts with one byte of type and eight of cluster time.
+                at = int(stream.resume_token["_data"][2:18], 16)
+                # One transaction's events share a time, and only a replica set says when it has no more.
+                whole = at if change is None and not sharded else at - 1
+                if whole >= until.time:
+                    return replace(changed, reached=until)
+                if time.monotonic() > deadline:
+                    if whole > after.time:
+                        return replace(changed, reached=Mark(whole))
+                    if change is None:
+                        raise driver.unavailable()
+
+    try:
+        async with driver.read_permit(tenant.fences, "feeds"), driver.patiently():
+            return await asyncio.to_thread(read)
+    except OperationFailure as error:
+        if error.code in _HISTORY_LOST:
+            return None
+        raise

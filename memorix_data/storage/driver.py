@@ -142,6 +142,11 @@ def watch(client: Client, pipeline: Sequence[Filter], **options: Any) -> ChangeS
     return client.watch(list(pipeline), **options)
 
 
+def watch_blocking(client: Client, pipeline: Sequence[Filter], **options: Any) -> Any:
+    """For a thread that reads many events: motor makes a trip to a thread for each."""
+    return client.delegate.watch(list(pipeline), **options)
+
+
 def is_outage(error: BaseException) -> bool:
     """Whether the database is out of reach, as opposed to refusing this one request."""
     if isinstance(error, ConnectionFailure | TimeoutError):

@@ -12,7 +12,7 @@ ATLAS_REFUSED = 8000
 _AUTHENTICATION_FAILED = 18
 _COMMAND = re.compile(r"not authorized on \S+ to execute command \{ ?(\w+)")
 _ATLAS_ACTION = re.compile(r"not allowed to do action \[(\w+)\]")
-_ROLES = {"shardCollection": "enableSharding"}
+_ROLES = {"shardCollection": "enableSharding", "appendOplogNote": "clusterManager"}
 
 
 class DeploymentRefusal(MemorixError):

@@ -9,7 +9,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.scope import Scope
 
 # What the services are built from. No transport may call these.
-PARTS = {"catalogs", "writer", "models", "wakeups"}
+PARTS = {"catalogs", "writer", "models", "wakeups", "indexes"}
 NOT_REQUESTS = {"access.scope_for", "vectors.rank", "vectors.score"}
 
 

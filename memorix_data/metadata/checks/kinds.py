@@ -10,6 +10,7 @@ from memorix_data.metadata.analytics.parsing import parse_rollup
 from memorix_data.metadata.editions import former_ids
 from memorix_data.metadata.fields import FIXED_ROOTS, binding_path
 from memorix_data.metadata.review import Node, Review
+from memorix_data.metadata.search import check_search
 from memorix_data.metadata.shapes import KINDS, StoredDefinition
 
 RESERVED_BUCKETS = ("", "none", "unknown")
@@ -38,6 +39,7 @@ def check_kinds(review: Review) -> None:
         if kind != "embeddings" and extensions.has(kind):
             _check_custom_kind(review, extensions, kind)
     _check_embeddings(review, extensions.each("embeddings"))
+    check_search(review)
 
 
 def _check_mapping(review: Review, mapping: Node) -> None:

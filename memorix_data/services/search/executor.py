@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from memorix_data.errors import Code, MemorixError, pointer
+from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import Json, JsonObject
@@ -53,12 +53,26 @@ class Scorer(Protocol):
         """The scores of these related records."""
 
 
+@dataclass(frozen=True, slots=True)
+class Findings:
+    page: Page
+    warnings: Sequence[Issue]
+    pending: int
+    approximate: bool
+
+
+class Finder(Protocol):
+    async def find(self, reading: Reading, plan: Plan, budget: int) -> Findings:
+        """The one page of a plan's search clause."""
+
+
 @dataclass(slots=True)
 class Executor:
     client: Client
     catalogs: Catalogs
     cursors: Cursors
     scorer: Scorer
+    finder: Finder
 
     async def visible(self, scope: Scope) -> Visible:
         """Where every read begins, so it checks the grant."""
@@ -101,7 +115,7 @@ class Executor:
             warnings += groups.warnings()
             fruitless = [*groups.fruitless(), *(() if groups.total else ("/where", "/unwind"))]
         else:
-            page = await self._page(reading, plan, None if after is None else Position.from_json(after))
+            page = await self._page(reading, plan, after and Position.from_json(after), reply, warnings)
             reply["records"], last = page.records, page.resume_at
             resume_at = last and last.to_json()
             fruitless = list(_fruitless(plan, page)) if after is None and plan.mentions else []
@@ -125,9 +139,19 @@ class Executor:
         reply["warnings"] = [each.to_json() for each in warnings]
         return reply, resume_at
 
-    async def _page(self, reading: Reading, plan: Plan, after: Position | None) -> Page:
+    async def _page(
+        self, reading: Reading, plan: Plan, after: Position | None, reply: Answer, warnings: list[Issue]
+    ) -> Page:
+        """What a ranking has to say of itself goes to `reply` and `warnings`."""
         budget = PAGE_BYTES // (1 + bool(plan.expand) + bool(plan.siblings))
-        page = await (self._ranked if plan.vector else Reading.page)(reading, plan, after, budget)
+        if plan.search:
+            found = await self.finder.find(reading, plan, budget)
+            page, reply["indexing"] = found.page, {"pending": found.pending}
+            warnings += found.warnings
+            if found.approximate:
+                reply["approximate"] = True
+        else:
+            page = await (self._ranked if plan.vector else Reading.page)(reading, plan, after, budget)
         if plan.siblings:
             await attach_siblings(reading, plan.siblings, page, budget)
         return page

@@ -10,6 +10,11 @@ from memorix_data.format.values import JsonObject
 from memorix_data.services.replies import Page, shaped_as
 
 
+class Passage(TypedDict):
+    path: str
+    text: str
+
+
 class FoundRecord(TypedDict("_With", {"with": NotRequired[dict[str, list[dict[str, Any]]]]})):
     """A record's envelope, or the paths of it that `select` names."""
 
@@ -20,6 +25,7 @@ class FoundRecord(TypedDict("_With", {"with": NotRequired[dict[str, list[dict[st
     data: dict[str, Any]
     properties: NotRequired[dict[str, Any]]
     score: NotRequired[float]
+    passages: NotRequired[list[Passage]]
 
 
 Found = Annotated[JsonObject, shaped_as(FoundRecord)]
@@ -59,12 +65,20 @@ class Stats(TypedDict):
     durationUs: int
 
 
+class Indexing(TypedDict):
+    """`pending` counts the records whose vectors lag behind their text."""
+
+    pending: int
+
+
 class Answer(TypedDict):
     records: list[Found]
     related: list[Annotated[JsonObject, shaped_as(Related)]]
     nextCursor: str | None
     warnings: list[IssueJson]
     total: NotRequired[int]
+    indexing: NotRequired[Indexing]
+    approximate: NotRequired[bool]
     groups: NotRequired[list[Annotated[JsonObject, shaped_as(Group)]]]
     stats: NotRequired[Annotated[JsonObject, shaped_as(Stats)]]
 

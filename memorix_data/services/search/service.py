@@ -6,6 +6,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format import times
 from memorix_data.format.address import Address
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import SERVER_CEILINGS, Ceilings, parse_compare, parse_query
 from memorix_data.planning.planner import plan_query
 from memorix_data.scope import Scope
@@ -32,6 +33,8 @@ class Search:
         """A query whose pages all read one `atTxTime`, after which no write can be dated by it."""
         visible = await self.executor.visible(scope)
         query = parse_query(document)
+        if query.search:
+            raise invalid("/search", "a snapshot's answer never changes, and a search's may; use /v1/query")
         plan = plan_query(visible, query)
         binding = self.executor.binding(scope, plan, "snapshot", _without(document, "cursor", "atTxTime"))
         asked = query.moment.at_tx_time
