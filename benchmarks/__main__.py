@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import shutil
+import statistics
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -11,16 +12,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import pymongo
 import uvloop
 
 from benchmarks import backup, edges, memorix, pages, peers, queries, questions, search, vectors
-from benchmarks.load import Figures, Turns
+from benchmarks.load import Figures, Turns, median
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import embedded_mongodb
 
 SCRATCH = Path(__file__).parent.parent / ".scratch"
+WHOLE_RUNS = 3
 WORK = {
     "create": "Create, one a request",
     "get": "Get by id",
@@ -50,18 +53,28 @@ def ratios(figures: dict[str, Figures], *pairs: tuple[str, str]) -> None:
 
 
 def against_peers(mongo_url: str, turns: Turns) -> None:
+    """The medians of several whole runs, and the range of their ratios."""
+    runs = [_one_run(mongo_url, turns) for _ in range(WHOLE_RUNS)]
+    rows = []
+    for work, label in WORK.items():
+        figures = [run[work] for run in runs]
+        row = [label, *(str(median([each[name] for each in figures])) for name in figures[0])]
+        for name in ("Parse Server", "Eve"):
+            gains = [each["Memorix"].rate / each[name].rate for each in figures]
+            row.append(f"{statistics.median(gains):.1f}× ({min(gains):.1f}–{max(gains):.1f})")
+        rows.append(row)
+    table(["Per second (p50 / p99 ms)", "Memorix", *PEERS, "Against Parse", "Against Eve"], *rows)
+
+
+def _one_run(mongo_url: str, turns: Turns) -> dict[str, dict[str, Figures]]:
+    """Every server starts anew, on empty databases."""
+    with pymongo.MongoClient(mongo_url) as mongo:
+        for name in set(mongo.list_database_names()) - {"admin", "config", "local"}:
+            mongo.drop_database(name)
     with ExitStack() as running:
         loads = {"Memorix": memorix.loads(running.enter_context(memorix.service(mongo_url, SCRATCH)))}
         loads |= {name: running.enter_context(start(mongo_url, SCRATCH)) for name, start in PEERS.items()}
-        rows = []
-        for work, label in WORK.items():
-            print(label, file=sys.stderr)
-            figures = turns.compare({name: each[work] for name, each in loads.items()})
-            gains = (
-                f"{figures['Memorix'].rate / figures[name].rate:.1f}×" for name in ("Parse Server", "Eve")
-            )
-            rows.append([label, *map(str, figures.values()), *gains])
-    table(["Per second (p50 / p99 ms)", *loads, "Against Parse", "Against Eve"], *rows)
+        return {work: turns.compare({name: each[work] for name, each in loads.items()}) for work in WORK}
 
 
 def against_itself(mongo_url: str, turns: Turns) -> None:

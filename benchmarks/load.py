@@ -80,10 +80,10 @@ class Turns:
             for name, load in loads.items():
                 runs[name].append(measure(load, self.seconds))
                 print(f"  {name}: {runs[name][-1]}", file=sys.stderr)
-        return {name: _median(figures) for name, figures in runs.items()}
+        return {name: median(figures) for name, figures in runs.items()}
 
 
-def _median(runs: Sequence[Figures]) -> Figures:
+def median(runs: Sequence[Figures]) -> Figures:
     return Figures(
         *(statistics.median(getattr(each, name) for each in runs) for name in ("rate", "p50_ms", "p99_ms"))
     )

@@ -261,7 +261,11 @@ def _header(*cells: str) -> None:
 
 
 def _compared(base: float, other: float) -> list[str]:
-    return [f"{base:,.1f}", f"{other:,.1f}", f"{other / base:.2f}×"]
+    return [f"{base:,.1f}", "refused" if math.isinf(other) else f"{other:,.1f}", _ratio(base, other)]
+
+
+def _ratio(base: float, other: float) -> str:
+    return "" if math.isinf(base + other) else f"{other / base:.2f}×"
 
 
 async def _pairs(names: tuple[str, str], by_size: dict[int, Iterator[Any]], rounds: int) -> None:
@@ -269,7 +273,7 @@ async def _pairs(names: tuple[str, str], by_size: dict[int, Iterator[Any]], roun
     _header("Work, ms", *titles, "Growth")
     for (name, *small), (_, *large) in zip(*by_size.values(), strict=True):
         a, b, c, d = await medians([*small, *large], rounds)
-        _line(name, *_compared(a, b), *_compared(c, d), f"{d / b:.1f}×")
+        _line(name, *_compared(a, b), *_compared(c, d), _ratio(b, d))
 
 
 async def compare(small: Orders, large: Orders, rounds: int) -> None:
