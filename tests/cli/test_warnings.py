@@ -39,11 +39,14 @@ def test_warnings_that_replies_have_grouped_are_counted_in_full(capsys):
 
 
 def test_a_landing_tells_the_warnings_of_each_reply_and_result_at_their_lines(offline, write, monkeypatch):
+    ids = iter(range(1001))
+
     def answer(_, request):
         if request.method == "GET":
             return httpx.Response(403, json={"code": "FORBIDDEN", "message": "The key may only write."})
         payloads = json.loads(request.content).get("payloads", [])
-        results = [{"status": "created", "recordId": "r", "warnings": [issue("/a", "own")]} for _ in payloads]
+        created = {"status": "created", "variant": "", "warnings": [issue("/a", "own")]}
+        results = [created | {"recordId": str(next(ids))} for _ in payloads]
         warnings = [issue("/observedAt", "it is in 2052", "FUTURE")]
         warnings += [issue("/payloads/1/id", "twice")] if len(payloads) > 1 else []
         warnings += [] if payloads else [issue("/mappingId", "'old' has gone", "GONE")]
