@@ -173,6 +173,7 @@ class Vector(Shape):
     """The records ranked; the query's `limit` when omitted."""
     min_score: Share = 0.0
     alpha: Share = 1.0
+    exact: bool = False
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

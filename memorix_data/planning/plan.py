@@ -231,6 +231,8 @@ class Plan:
     vector: Vector | None = None
     search: SearchClause | None = None
     trace: bool = False
+    pinned: bool = False
+    """A snapshot's: its answer must not depend on anything written later."""
     mentions: tuple[Mention, ...] = ()
     warnings: tuple[Issue, ...] = ()
 

@@ -98,13 +98,21 @@ class VectorHead:
     """For the rows that a round addresses: the vector's digest, and when the row first had one."""
 
 
+class Passages(NamedTuple):
+    """A row's vectors in one set. A caller's own is one vector, with no span."""
+
+    vectors: tuple[bytes, ...] = ()
+    spans: tuple[tuple[int, int], ...] = ()
+    """Where each vector's passage starts and ends in the row's text."""
+
+
 @dataclass(slots=True)
 class VectorStored:
     content_type: ContentType
     address: Address
     head: VectorHead
     sequence: int
-    vector: bytes
+    passages: Passages
     digest: str
     revision: int
     created_at: Instant

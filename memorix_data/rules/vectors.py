@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from memorix_data.errors import Code, MemorixError, RevisionConflict, pointer
-from memorix_data.format.paths import Path, value_at
+from memorix_data.format.paths import Path, path_text, value_at
 from memorix_data.format.shapes import Shape, parse
 from memorix_data.format.values import Json, JsonObject, is_number
 from memorix_data.grammar.shapes import Coordinates
@@ -18,14 +18,14 @@ from memorix_data.metadata.shapes import Id
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import check_writer
 from memorix_data.rules.commands import Lane, Outcome, RowCommand, State, not_found
-from memorix_data.rules.effects import VectorSet, VectorStored
+from memorix_data.rules.effects import Passages, VectorSet, VectorStored
 from memorix_data.rules.mutations import locate
 from memorix_data.rules.requests import Addressed, Revision
 from memorix_data.rules.visibility import public
 
 FLOAT = np.dtype("<f4")
-LONGEST_TEXT = 8192
-"""The characters that a model is given. It reads only the first few hundred words in any case."""
+LONGEST_TEXT = 2**18
+"""The characters of a record that are embedded, so that its vectors fit in one document."""
 
 
 class VectorItem(Addressed):
@@ -52,18 +52,23 @@ def packed(numbers: Sequence[float], code: Code, at: str) -> bytes:
 
 def text_at(row: JsonObject, paths: Iterable[Path]) -> str:
     """The strings and numbers at and below these paths, a line each. Private metadata is never read."""
+    return "\n".join(line for _, line in _lines_at(row, paths))
+
+
+def _lines_at(row: JsonObject, paths: Iterable[Path]) -> Iterator[tuple[Path, str]]:
     record = public(row)
-    return "\n".join(line for path in paths for line in _lines(value_at(record, path)))
+    return (line for path in paths for line in _lines(path, value_at(record, path)))
 
 
-def _lines(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):  # key order is not content
-        value = [value[key] for key in sorted(value)]
-    if isinstance(value, list):
-        for each in value:
-            yield from _lines(each)
+def _lines(path: Path, value: Json) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, dict):
+        for key in sorted(value):  # key order is not content
+            yield from _lines((*path, key), value[key])
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _lines((*path, str(index)), each)
     elif (isinstance(value, str) or is_number(value)) and (line := str(value).strip()):
-        yield line
+        yield path, line
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +90,17 @@ class Recipe:
     def text(self, row: JsonObject) -> str:
         return text_at(row, self.embedding.paths)[:LONGEST_TEXT]
 
+    def excerpt(self, row: JsonObject, start: int, end: int) -> tuple[str, str]:
+        """The path that holds the most of this span of the row's text, and its share of the span."""
+        shares, at = [], 0
+        for path, line in _lines_at(row, self.embedding.paths):
+            if at >= end:
+                break
+            shares.append((path, line[max(start - at, 0) : end - at]))
+            at += len(line) + 1
+        path, share = max(shares, key=lambda each: len(each[1]))
+        return path_text(path), share
+
     def digest(self, text: str) -> str:
         """Equal digests give equal vectors. No text has the empty digest, as does no vector."""
         return _digest(f"{self.source}\0{text}".encode()) if text else ""
@@ -98,7 +114,7 @@ def _digest(made_from: bytes) -> str:
 class StoreVector(RowCommand):
     lane: ClassVar[Lane] = Lane.ATTACH
     model: str
-    vector: bytes
+    passages: Passages
 
     @property
     def vector_set(self) -> VectorSet:
@@ -106,7 +122,7 @@ class StoreVector(RowCommand):
 
     @property
     def dimensions(self) -> int:
-        return len(self.vector) // FLOAT.itemsize
+        return len(self.passages.vectors[0]) // FLOAT.itemsize if self.passages.vectors else 0
 
     def live_row(self, state: State) -> JsonObject:
         if (row := state.slots[self.address].live) is None:
@@ -116,7 +132,8 @@ class StoreVector(RowCommand):
     def store(self, state: State, digest: str) -> Outcome:
         slot, head = state.slots[self.address], state.vector_heads[self.vector_set]
         earlier, created_at = head.held.get(self.address, ("", state.now))
-        if digest == earlier:
+        # Storage format 1 kept only the start of a long text, under the same digest.
+        if digest == earlier and len(self.passages.vectors) <= 1:
             return self.outcome("unchanged", slot)
         head.sequence += 1
         head.dimensions = self.dimensions or head.dimensions
@@ -126,7 +143,7 @@ class StoreVector(RowCommand):
                 address=self.address,
                 head=head,
                 sequence=head.sequence,
-                vector=self.vector,
+                passages=self.passages,
                 digest=digest,
                 revision=slot.revision,
                 created_at=created_at,
@@ -150,7 +167,7 @@ class PutVector(StoreVector):
         if (dimensions := state.vector_heads[self.vector_set].dimensions) not in (0, self.dimensions):
             message = wrong_length(self.vector_set, dimensions, self.dimensions)
             raise MemorixError.at(Code.BAD_REQUEST, "/vector", message)
-        return self.store(state, _digest(self.vector))
+        return self.store(state, _digest(self.passages.vectors[0]))
 
 
 @dataclass(slots=True)
@@ -175,4 +192,4 @@ def plan_vector(visible: Visible, caller: str, model: str, raw_item: Json) -> Pu
     item = parse(VectorItem, raw_item)
     content_type, address = locate(visible, item)
     vector = packed(item.vector, Code.BAD_REQUEST, "/vector")
-    return PutVector(content_type, address, model, vector, caller, item.expected_revision)
+    return PutVector(content_type, address, model, Passages((vector,)), caller, item.expected_revision)

@@ -15,20 +15,31 @@ from memorix_data.rules.vectors import FLOAT, StoreVector
 from memorix_data.storage import driver
 from memorix_data.storage.codec import encode
 from memorix_data.storage.driver import Collection, Session
-from memorix_data.storage.layout import NUL, Tenant, under
+from memorix_data.storage.layout import NUL, Tenant, row_key, under
 from memorix_data.storage.writing.writes import Writes
 
 _STEP_BYTES = 2 * MIB
 _OVERHEAD_BYTES = 512
+_READ_BYTES = 16 * MIB
+"""Holds any one document."""
+_MEASURED_AT_ONCE = 50_000
 _MOST_HEADS = 1000
+VECTORS = ("vector", "more")
+"""The fields that `vectors_in` reads."""
 
 
 def _key(address: Address, model: str) -> str:
     return NUL.join((*address, model))
 
 
-def _address(key: str) -> Address:
-    return Address(*key.split(NUL)[:4])
+def _row_key(key: str) -> str:
+    return row_key(*key.split(NUL)[2:4])
+
+
+def vectors_in(stored: JsonObject, dimensions: int) -> bytes:
+    """A row's vectors, end to end. Those of another length are as good as none."""
+    first: bytes = stored["vector"]
+    return first + stored.get("more", b"") if len(first) == dimensions * FLOAT.itemsize else b""
 
 
 def _head_key(vector_set: VectorSet) -> str:
@@ -68,23 +79,36 @@ class Shelf:
         found = await driver.find(self.collection, where, projection=fields, session=session) if keys else []
         return {keys[each["_id"]]: each for each in found}
 
-    async def at_sequence(
-        self, sequence: int, addresses: Iterable[Address], fields: Sequence[str]
-    ) -> dict[Address, JsonObject]:
-        """`at`, with the head in the same read. Raises OutdatedError if the head is not at `sequence`."""
+    async def in_steps(
+        self, addresses: Iterable[Address], fields: Sequence[str], sequence: int | None = None
+    ) -> AsyncIterator[dict[Address, JsonObject]]:
+        """`at`, for fields of any size. Raises OutdatedError if the head is not at a given `sequence`."""
         keys, head = {_key(address, self.model): address for address in addresses}, _head_key(self.vector_set)
-        where = {"_id": {"$in": [*keys, head]}}
-        found = {
-            each["_id"]: each
-            for each in await driver.find(self.collection, where, projection=[*fields, "sequence"])
-        }
-        if found.pop(head, {}).get("sequence") != sequence:
-            raise OutdatedError
-        return {keys[key]: each for key, each in found.items()}
+        more = bool(keys) or sequence is not None
+        while more:
+            where = {"_id": {"$in": [*keys, head]}}
+            page = await driver.find_within(
+                self.collection, where, _READ_BYTES, projection=[*fields, "sequence"]
+            )
+            found, more = {each["_id"]: each for each in page.documents}, page.cut_short
+            if found.pop(head, {}).get("sequence") != sequence and sequence is not None:
+                raise OutdatedError
+            yield {keys.pop(key): each for key, each in found.items()}
 
-    async def count(self) -> int:
-        pipeline: list[driver.Filter] = [{"$match": {"set": NUL.join(self.vector_set)}}, {"$count": "count"}]
-        return sum(each["count"] for each in await driver.aggregate(self.collection, pipeline))
+    async def sizes(self, head: VectorHead) -> AsyncIterator[tuple[int, int]]:
+        """How many vectors the set has and the bytes of their rows' keys, a part of the set at a time."""
+        sums = {
+            "_id": None,
+            "rows": {"$sum": 1},
+            "more": {"$sum": {"$binarySize": "$more"}},
+            "keys": {"$sum": {"$strLenBytes": "$_id"}},
+        }
+        name = NUL.join(self.vector_set)
+        for start in range(0, head.sequence, _MEASURED_AT_ONCE):
+            part = {"set": name, "sequence": {"$gt": start, "$lte": start + _MEASURED_AT_ONCE}}
+            for each in await driver.aggregate(self.collection, [{"$match": part}, {"$group": sums}]):
+                count = each["rows"] + each["more"] // (head.dimensions * FLOAT.itemsize)
+                yield count, each["keys"] - each["rows"] * len(name.encode())
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator["Snapshot"]:
@@ -103,18 +127,20 @@ class Snapshot:
     head: VectorHead
     session: Session
 
-    async def after(self, sequence: int) -> AsyncIterator[list[tuple[Address, bytes]]]:
-        """The vectors written after `sequence`, a few megabytes at a time."""
+    async def after(self, sequence: int, fields: Sequence[str] = ()) -> AsyncIterator[dict[str, JsonObject]]:
+        """These fields of the vectors written after `sequence`, by row key, a few megabytes at a time."""
         step = _STEP_BYTES // (self.head.dimensions * FLOAT.itemsize + _OVERHEAD_BYTES)
-        options = {"projection": ["sequence", "vector"], "sort": [("sequence", 1)], "limit": step}
+        options = {"projection": ["sequence", *fields], "sort": [("sequence", 1)], "limit": step}
         while sequence < self.head.sequence:
             where = {"set": NUL.join(self.head.vector_set), "sequence": {"$gt": sequence}}
             async with driver.patiently():
-                found = await driver.find(self.shelf.collection, where, session=self.session, **options)
-            if not found:
+                page = await driver.find_within(
+                    self.shelf.collection, where, _READ_BYTES, session=self.session, **options
+                )
+            if not page.documents:
                 return
-            yield [(_address(each["_id"]), each["vector"]) for each in found]
-            sequence = found[-1]["sequence"]
+            yield {_row_key(each["_id"]): each for each in page.documents}
+            sequence = page.documents[-1]["sequence"]
 
 
 def _head(document: JsonObject) -> VectorHead:
@@ -146,16 +172,21 @@ async def load_heads(
 def store(writes: Writes, tenant: Tenant, effect: VectorStored, now: Instant) -> None:
     vectors, head = tenant.vectors(effect.content_type.category), effect.head
     key = _key(effect.address, head.vector_set.model)
+    first, *more = effect.passages.vectors or (b"",)
     document = {
         "_id": key,
         "set": NUL.join(head.vector_set),
         "sequence": effect.sequence,
-        "vector": effect.vector,
+        "vector": first,
         "digest": effect.digest,
         "revision": effect.revision,
         "createdAt": effect.created_at,
         "writtenAt": now,
     }
+    if effect.passages.spans:
+        document["spans"] = effect.passages.spans
+    if more:
+        document["more"] = b"".join(more)
     writes.replace(vectors, key, encode(document), upsert=True)
     if effect.sequence == head.sequence:
         # Two transactions that store in one set conflict here, so sequences are in commit order.

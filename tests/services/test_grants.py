@@ -10,7 +10,13 @@ from memorix_data.scope import Scope
 
 # What the services are built from. No transport may call these.
 PARTS = {"catalogs", "writer", "models", "wakeups", "indexes"}
-NOT_REQUESTS = {"access.scope_for", "vectors.rank", "vectors.score"}
+NOT_REQUESTS = {
+    "access.scope_for",
+    "vectors.rank",
+    "vectors.score",
+    "vectors.pending",
+    "vectors.best_passages",
+}
 
 
 async def test_every_service_method_refuses_a_scope_with_no_grants(runtime):

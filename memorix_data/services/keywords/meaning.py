@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.address import Address
@@ -21,9 +21,6 @@ class Meaning:
     reading: Reading
     plans: list[Plan]
     """One for each model."""
-    pending: int = 0
-    approximate: bool = False
-    warnings: list[Issue] = field(default_factory=list)
 
     @classmethod
     def of(cls, vectors: Vectors, models: Models, reading: Reading, plan: Plan) -> "Meaning":
@@ -50,9 +47,9 @@ class Meaning:
         ]
         return cls(vectors, reading, plans)
 
-    async def wait(self, seconds: float) -> None:
-        if sources := [source for plan in self.plans for source in plan.sources]:
-            self.pending = await self.vectors.pending(self.reading, sources, seconds)
+    async def pending(self, wait: float) -> int:
+        sources = [source for plan in self.plans for source in plan.sources]
+        return await self.vectors.pending(self.reading, sources, wait)
 
     async def best(self, count: int, *, optional: bool) -> dict[Address, float]:
         """The nearest `count` by each model. If they are `optional`, a model that fails is a warning."""
@@ -69,11 +66,9 @@ class Meaning:
                     raise MemorixError.at(error.code, _MODE, error.issues[0].message) from None
                 self.plans.remove(plan)
                 message = f"ranked by keywords alone, since {error.issues[0].message}"
-                self.warnings.append(Issue(_MODE, Code.EMBEDDINGS_UNAVAILABLE.name, message))
+                self.reading.warn(Issue(_MODE, Code.EMBEDDINGS_UNAVAILABLE.name, message))
             else:
                 scores |= ranked.scores
-                self.approximate |= ranked.approximate
-                self.warnings += (replace(each, path="/search") for each in ranked.warnings)
         return {address: score for address, score in scores.items() if score}
 
     async def scores(self, addresses: Collection[Address]) -> dict[Address, float]:

@@ -15,10 +15,10 @@ from memorix_data.storage.layout import split_row_key
 _MOST_COMPARED = 10_000
 
 
-async def ranked_by_present(reading: Reading, sources: Sequence[Source]) -> list[Issue]:
+async def ranked_by_present(reading: Reading, sources: Sequence[Source]) -> Issue | None:
     """Every record that passes the filter counts: one that has lost the words is not among those found."""
     if reading.read.moment.is_present:
-        return []
+        return None
     today, compared = replace(reading, read=replace(reading.read, moment=PRESENT)), 0
     for source in sources:
         async with aclosing(reading.candidates([source])) as batches:
@@ -39,7 +39,7 @@ async def ranked_by_present(reading: Reading, sources: Sequence[Source]) -> list
                         (at for at in revised if before.get(at[2:]) != after.get(at[2:])), None
                     ):
                         return _warning(f"the text of {changed} has changed since")
-    return []
+    return None
 
 
 def _among(source: Source, addresses: list[Address]) -> Source:
@@ -56,5 +56,5 @@ async def _texts(reading: Reading, source: Source) -> dict[tuple[str, ...], int]
     }
 
 
-def _warning(cause: str) -> list[Issue]:
-    return [Issue("/search", "RANKED_BY_PRESENT", f"{cause}; records are found and ranked by today's text")]
+def _warning(cause: str) -> Issue:
+    return Issue("/search", "RANKED_BY_PRESENT", f"{cause}; records are found and ranked by today's text")

@@ -16,9 +16,8 @@ from memorix_data.services.keywords.meaning import Meaning
 from memorix_data.services.keywords.passages import Passages, opening_passage
 from memorix_data.services.keywords.past import ranked_by_present
 from memorix_data.services.search import Reading
-from memorix_data.services.search.executor import Findings
 from memorix_data.services.search.pages import Hit, Page
-from memorix_data.services.search.replies import Passage
+from memorix_data.services.search.replies import Indexing, Passage
 from memorix_data.services.vectors import Models, Vectors
 from memorix_data.storage.layout import row_key, split_row_key
 
@@ -34,26 +33,25 @@ class TextSearch:
     vectors: Vectors
     models: Models
 
-    async def find(self, reading: Reading, plan: Plan, budget: int) -> Findings:
+    async def find(self, reading: Reading, plan: Plan, budget: int) -> tuple[Page, Indexing]:
         clause = plan.search
         assert clause is not None
         meaning = Meaning.of(self.vectors, self.models, reading, plan)
         depth = max(plan.limit, _LEAST_FUSED) if meaning.plans else plan.limit
-        await meaning.wait(clause.wait)
+        pending = await meaning.pending(clause.wait)
         if clause.mode == "vector":
             matches, scores = None, await meaning.best(plan.limit, optional=False)
         else:
             matches = await Matches.of(self.indexes, reading, plan.sources, clause.text)
+            if warning := await ranked_by_present(reading, plan.sources):
+                reading.warn(warning)
             scores = await _by_both(matches, meaning, depth)
         scores = best_of(scores, plan.limit)
         page = await _Shown(reading, matches, meaning, scores).page(plan.sources, budget)
-        warnings = (matches and await ranked_by_present(reading, plan.sources)) or []
-        warned = {each.code for each in warnings}
-        warnings += (each for each in meaning.warnings if each.code not in warned)
         if page.following:
             message = f"only the best {len(page.hits)} records fit in a reply; select fewer paths"
-            warnings.append(Issue("/limit", Code.LIMIT_EXCEEDED.name, message))
-        return Findings(replace(page, following=None), warnings, meaning.pending, meaning.approximate)
+            reading.warn(Issue("/limit", Code.LIMIT_EXCEEDED.name, message))
+        return replace(page, following=None), {"pending": pending}
 
 
 async def _by_both(matches: Matches, meaning: Meaning, depth: int) -> dict[Address, float]:

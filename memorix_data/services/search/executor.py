@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.values import Json, JsonObject
@@ -23,7 +23,7 @@ from memorix_data.services.search.expansion import Expander
 from memorix_data.services.search.groups import Groups
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
 from memorix_data.services.search.reading import Reading
-from memorix_data.services.search.replies import Answer
+from memorix_data.services.search.replies import Answer, Indexing
 from memorix_data.services.search.siblings import attach_siblings, fruitless_siblings
 from memorix_data.services.search.warnings import explained, unselected
 from memorix_data.storage.driver import Client
@@ -53,16 +53,8 @@ class Scorer(Protocol):
         """The scores of these related records."""
 
 
-@dataclass(frozen=True, slots=True)
-class Findings:
-    page: Page
-    warnings: Sequence[Issue]
-    pending: int
-    approximate: bool
-
-
 class Finder(Protocol):
-    async def find(self, reading: Reading, plan: Plan, budget: int) -> Findings:
+    async def find(self, reading: Reading, plan: Plan, budget: int) -> tuple[Page, Indexing]:
         """The one page of a plan's search clause."""
 
 
@@ -115,7 +107,7 @@ class Executor:
             warnings += groups.warnings()
             fruitless = [*groups.fruitless(), *(() if groups.total else ("/where", "/unwind"))]
         else:
-            page = await self._page(reading, plan, after and Position.from_json(after), reply, warnings)
+            page = await self._page(reading, plan, after and Position.from_json(after), reply)
             reply["records"], last = page.records, page.resume_at
             resume_at = last and last.to_json()
             fruitless = list(_fruitless(plan, page)) if after is None and plan.mentions else []
@@ -136,20 +128,15 @@ class Executor:
             reply["stats"] = await _stats(traced, plan) | {"rowsReturned": returned, "durationUs": duration}
         if fruitless:
             warnings += await explained(reading.read.tenant, plan.mentions, fruitless)
-        reply["warnings"] = [each.to_json() for each in warnings]
+        if reading.approximate:
+            reply["approximate"] = True
+        reply["warnings"] = [each.to_json() for each in (*warnings, *reading.warnings.values())]
         return reply, resume_at
 
-    async def _page(
-        self, reading: Reading, plan: Plan, after: Position | None, reply: Answer, warnings: list[Issue]
-    ) -> Page:
-        """What a ranking has to say of itself goes to `reply` and `warnings`."""
+    async def _page(self, reading: Reading, plan: Plan, after: Position | None, reply: Answer) -> Page:
         budget = PAGE_BYTES // (1 + bool(plan.expand) + bool(plan.siblings))
         if plan.search:
-            found = await self.finder.find(reading, plan, budget)
-            page, reply["indexing"] = found.page, {"pending": found.pending}
-            warnings += found.warnings
-            if found.approximate:
-                reply["approximate"] = True
+            page, reply["indexing"] = await self.finder.find(reading, plan, budget)
         else:
             page = await (self._ranked if plan.vector else Reading.page)(reading, plan, after, budget)
         if plan.siblings:

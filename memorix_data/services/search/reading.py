@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
+from memorix_data.errors import Issue
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.evaluation import matcher, mismatch_finder, value_of
@@ -40,10 +41,17 @@ class Reading:
     rejected: int = 0
     """The rows that a filter on computed properties has turned away, for a trace."""
     mismatched: int = 0
+    approximate: bool = False
+    """Whether a ranking may have missed a better record. The scores given are exact in any case."""
+    warnings: dict[str, Issue] = field(default_factory=dict)
     joins: Joins = field(init=False)
 
     def __post_init__(self) -> None:
         self.joins = Joins(Subjects(self.read, self.visible), self.candidates)
+
+    def warn(self, issue: Issue) -> None:
+        """What a ranking has to tell the caller. The first of each code is enough."""
+        self.warnings.setdefault(issue.code, issue)
 
     async def prepared(self, source: Source) -> Source:
         """The source as it is run: with the joins decided that can be, and aware of what revisions lack."""

@@ -44,7 +44,7 @@ class Search:
             pinned, after = self.executor.cursors.open(query.cursor, binding)
             if asked not in (None, pinned):
                 raise MemorixError.at(Code.BAD_CURSOR, "/cursor", "the cursor belongs to another atTxTime")
-        plan = replace(plan, moment=query.moment.model_copy(update={"at_tx_time": pinned}))
+        plan = replace(plan, moment=query.moment.model_copy(update={"at_tx_time": pinned}), pinned=True)
         reply, resume_at = await self.executor.run(scope, visible, plan, after)
         cursor = self.executor.sealed(None if resume_at is None else [pinned, resume_at], binding)
         return {**reply, "nextCursor": cursor, "atTxTime": times.timestamp(pinned)}

@@ -1,4 +1,4 @@
-"""Vector search: callers' vectors, the service's own embeddings, and exact ranking by either."""
+"""Vector search: callers' vectors, the service's own embeddings, and ranking by either."""
 
 from memorix_data.services.vectors.embedder import Embedder
 from memorix_data.services.vectors.models import Models

@@ -5,7 +5,7 @@ vector's digest says what it was made from, so whoever takes the lease next find
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -17,6 +17,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.commands import Command
+from memorix_data.rules.effects import Passages
 from memorix_data.rules.vectors import PutEmbedding, Recipe
 from memorix_data.scope import Scope
 from memorix_data.services.background import isolated
@@ -32,6 +33,8 @@ from memorix_data.storage.vectors import Shelf
 
 _PAUSE_SECONDS = 1
 _BATCH = 32
+_BATCH_CHARACTERS = 2**16
+"""Long texts go a few at a time, so that other records get their turn."""
 _OVERTAKEN = (Code.RECORD_NOT_FOUND, Code.REVISION_CONFLICT)
 """The record changed while it was embedded. That change brings it round again."""
 _EMBEDDED = Counter("memorix_embedded_texts", "Records' texts that a model has embedded.", ["model"])
@@ -117,7 +120,7 @@ class Embedder:
         for recipe in self._recipes(catalog):
             shelf = self._shelf(org, catalog, recipe)
             async for rows in records.walk(shelf.tenant, shelf.content_type, recipe.roots):
-                backlog.add(Job(org, recipe), await _outdated(shelf, recipe, rows))
+                backlog.add(Job(org, recipe), await self._outdated(shelf, recipe, rows))
                 while backlog.is_full:
                     await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -125,10 +128,10 @@ class Embedder:
         while True:
             job, addresses = await term.backlog.take(_BATCH)
             with isolated(self, job.org):
-                await self._embed(job, addresses)
+                await self._embed(term.backlog, job, addresses)
             term.backlog.done(addresses)
 
-    async def _embed(self, job: Job, addresses: list[Address]) -> None:
+    async def _embed(self, backlog: Backlog, job: Job, addresses: list[Address]) -> None:
         org, recipe = job
         catalog = await self.catalogs.current(org)
         if recipe.embedding not in catalog.embeddings:
@@ -136,9 +139,11 @@ class Embedder:
         shelf = self._shelf(org, catalog, recipe)
         keys = {row_key(each.record_id, each.variant): each for each in addresses}
         rows = await records.rows_by_key(shelf.tenant, shelf.content_type, list(keys), recipe.roots)
-        texts = await _outdated(shelf, recipe, [(keys[key], row) for key, row in rows.items()])
-        distinct = [text for text in set(texts.values()) if text]
-        vectors = {"": b""} | dict(zip(distinct, await self.models.embed(self.model, distinct), strict=True))
+        outdated = await self._outdated(shelf, recipe, [(keys[key], row) for key, row in rows.items()])
+        texts = _shortest(outdated)
+        backlog.add(job, outdated.keys() - texts.keys())
+        distinct, model = [text for text in set(texts.values()) if text], await self.models.ready(self.model)
+        passages = {"": Passages()} | await asyncio.to_thread(model.passages, distinct)
         _EMBEDDED.labels(self.model).inc(len(distinct))
 
         def plan(visible: Visible) -> list[Command]:
@@ -146,7 +151,7 @@ class Embedder:
                 return []
             route = self._shelf(org, visible.catalog, recipe).content_type
             return [
-                PutEmbedding(route, address, self.model, vectors[text], recipe, recipe.digest(text))
+                PutEmbedding(route, address, self.model, passages[text], recipe, recipe.digest(text))
                 for address, text in texts.items()
             ]
 
@@ -158,11 +163,30 @@ class Embedder:
         route = Visible(catalog).route(recipe.embedding.object_type, recipe.embedding.content_type)
         return Shelf(Tenant(self.client, org), route, self.model)
 
+    async def _outdated(
+        self, shelf: Shelf, recipe: Recipe, rows: Sequence[tuple[Address, JsonObject]]
+    ) -> dict[Address, str]:
+        """The text of each row whose vectors were not made from all of it."""
+        held = await shelf.at((address for address, _ in rows), ["digest", "spans"])
+        splitter = (await self.models.ready(self.model)).splitter
 
-async def _outdated(
-    shelf: Shelf, recipe: Recipe, rows: Sequence[tuple[Address, JsonObject]]
-) -> dict[Address, str]:
-    """The text of each row whose vector was not made from it."""
-    texts = await asyncio.to_thread(lambda: {address: recipe.text(row) for address, row in rows})
-    held = {address: each["digest"] for address, each in (await shelf.at(texts, ["digest"])).items()}
-    return {address: text for address, text in texts.items() if recipe.digest(text) != held.get(address, "")}
+        def is_outdated(text: str, stored: JsonObject) -> bool:
+            if recipe.digest(text) != stored.get("digest", ""):
+                return True
+            # Storage format 1 has no spans, and kept only the start of a long text.
+            return "spans" not in stored and len(splitter.spans(text)) > 1
+
+        texts = ((address, recipe.text(row)) for address, row in rows)
+        return await asyncio.to_thread(
+            lambda: {address: text for address, text in texts if is_outdated(text, held.get(address, {}))}
+        )
+
+
+def _shortest(texts: Mapping[Address, str]) -> dict[Address, str]:
+    """As many as make one batch."""
+    taken, size = {}, 0
+    for address in sorted(texts, key=lambda address: len(texts[address])):
+        if size < _BATCH_CHARACTERS:
+            taken[address] = texts[address]
+            size += len(texts[address])
+    return taken

@@ -1,7 +1,7 @@
-"""The exact best `k` of one content type's filtered records.
+"""The best `k` of one content type's filtered records.
 
 An estimate decides only which records are worth a look. Whether one passes the filter, and what it scores, is
-read from the database, so an answer does not depend on what a worker has cached.
+read from the database, so unless the estimate is approximate, an answer does not depend on what is cached.
 """
 
 import asyncio
@@ -9,33 +9,29 @@ import heapq
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memorix_data.errors import MemorixError
+from memorix_data.errors import Issue
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.predicates import EVERYTHING, invalid
 from memorix_data.planning.plan import Source
-from memorix_data.rules.vectors import FLOAT
 from memorix_data.services.search import Reading
 from memorix_data.services.search.pages import PAGE_BYTES, Hit
 from memorix_data.services.vectors.keywords import Keywords
-from memorix_data.services.vectors.matrices import Estimate, directions
+from memorix_data.services.vectors.matrix import Estimate, best_cosines
 from memorix_data.storage.layout import split_row_key
-from memorix_data.storage.vectors import OutdatedError, Shelf
+from memorix_data.storage.vectors import VECTORS, OutdatedError, Shelf, vectors_in
 
 _DIGITS = 12
 """Rounding lets a vector score exactly 1 against itself."""
-_SPARE = 2
 _FIRST_WIDTH = 128
 _WIDEST = 3000
 """Past this many leaders, it is quicker to have the filter list its records."""
 _STEP_NUMBERS = 2**19
-_PRESENT_FIELDS = ("vector",)
-_PAST_FIELDS = ("vector", "revision", "createdAt", "writtenAt")
+_PAST_FIELDS = (*VECTORS, "revision", "createdAt", "writtenAt")
 
 
 @dataclass(slots=True)
@@ -77,6 +73,8 @@ class Ranking:
     source: Source
     shelf: Shelf
     direction: NDArray[np.float64]
+    pinned: bool = False
+    """Whether to refuse a record of the past that only a later vector could rank."""
     alpha: float = 1.0
     keywords: Keywords | None = None
     estimate: Estimate | None = None
@@ -115,7 +113,7 @@ class Ranking:
         self, estimate: Estimate, best: Best, seen: set[Address], sequence: int | None = None
     ) -> bool:
         """The usual case in one round trip, which reads the leaders' records and vectors side by side."""
-        leaders, others = estimate.leaders(best.k + _SPARE)
+        leaders, others = estimate.leaders(estimate.enough_for(best.k))
         hopeful = {address: Candidate() for address, bound in leaders.items() if best.admits(bound)}
         scores, page = await asyncio.gather(
             self._exact(hopeful, sequence), self.reading.chosen([self.source], list(hopeful), PAGE_BYTES)
@@ -184,13 +182,13 @@ class Ranking:
             best.add(await self._exact(candidates))
             return
         bounds = {
-            address: self._fused(bound, candidate)
-            for address, candidate in candidates.items()
-            if (bound := self.estimate.bound(address)) is not None
+            address: self._fused(bound, candidates[address])
+            for address, bound in self.estimate.bounds(candidates).items()
         }
         hopeful = [address for address, bound in bounds.items() if best.admits(bound, address)]
         hopeful.sort(key=bounds.__getitem__, reverse=True)
-        for some in (hopeful[: best.k + _SPARE], hopeful[best.k + _SPARE :]):
+        first = self.estimate.enough_for(best.k)
+        for some in (hopeful[:first], hopeful[first:]):
             wanted = {at: candidates[at] for at in some if best.admits(bounds[at], at)}
             scores = await self._exact(wanted)
             self.estimate.forget(wanted.keys() - scores.keys())
@@ -204,35 +202,36 @@ class Ranking:
         self, candidates: Mapping[Address, Candidate], sequence: int | None = None
     ) -> dict[Address, float]:
         read, dimensions, addresses = self.reading.read, len(self.direction), list(candidates)
-        fields = _PRESENT_FIELDS if read.moment.is_present else _PAST_FIELDS
+        fields = VECTORS if read.moment.is_present else _PAST_FIELDS
         step, scores = _STEP_NUMBERS // dimensions, {}
-        fetch = self.shelf.at if sequence is None else partial(self.shelf.at_sequence, sequence)
         for start in range(0, max(len(addresses), 1), step):  # the sequence is checked even with no candidate
             read.milliseconds_left()
-            vectors = {
-                address: stored["vector"]
-                for address, stored in (await fetch(addresses[start : start + step], fields)).items()
-                if self._existed(address, stored, candidates[address])
-                and len(stored["vector"]) == dimensions * FLOAT.itemsize
-            }
-            # Not a matrix product, whose last bits depend on a row's place: a cursor holds a score.
-            cosines = (directions(list(vectors.values()), dimensions) * self.direction).sum(axis=1)
-            for address, cosine in zip(vectors, cosines.tolist(), strict=True):
-                scores[address] = self._fused(cosine, candidates[address])
+            async for found in self.shelf.in_steps(addresses[start : start + step], fields, sequence):
+                vectors = {
+                    address: held
+                    for address, stored in found.items()
+                    if self._counts(address, stored, candidates[address])
+                    and (held := vectors_in(stored, dimensions))
+                }
+                cosines = await best_cosines(list(vectors.values()), self.direction)
+                for address, cosine in zip(vectors, cosines, strict=True):
+                    scores[address] = self._fused(cosine, candidates[address])
         return scores
 
-    def _existed(self, address: Address, stored: JsonObject, candidate: Candidate) -> bool:
-        """Whether the row had this vector at the moment read. Raises if it had one that is not kept."""
+    def _counts(self, address: Address, stored: JsonObject, candidate: Candidate) -> bool:
+        """Whether the row had a vector at the moment read. Only its latest is kept, which then stands in."""
         moment = self.reading.read.moment
         if moment.at_tx_time is not None and stored["writtenAt"] > moment.at_tx_time:
             if stored["createdAt"] > moment.at_tx_time:
                 return False
-            raise _not_kept("/atTxTime", address, "was replaced after this time")
-        if moment.at_valid_time is not None and stored["revision"] > candidate.revision:
-            raise _not_kept("/atValidTime", address, "describes a later revision")
+            self._stand_in("/atTxTime", address, "was replaced after this time")
+        elif moment.at_valid_time is not None and stored["revision"] > candidate.revision:
+            self._stand_in("/atValidTime", address, "describes a later revision")
         return True
 
-
-def _not_kept(at: str, address: Address, problem: str) -> MemorixError:
-    advice = "only the latest is kept, so ask about a later time or leave the vector clause out"
-    return invalid(at, f"the vector of {address} {problem}; {advice}")
+    def _stand_in(self, at: str, address: Address, problem: str) -> None:
+        if self.pinned:
+            advice = "only the latest is kept, so ask about a later time or leave the vector clause out"
+            raise invalid(at, f"the vector of {address} {problem}; {advice}")
+        message = "some records have changed since this time, and are ranked as they are today"
+        self.reading.warn(Issue(at, "RANKED_BY_PRESENT", message))

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from memorix_api.app import create_app
 from memorix_data.services import background
-from memorix_data.services.vectors import backlog, embedder, models
+from memorix_data.services.vectors import backlog, embedder, models, passages
 from memorix_data.settings import Settings
 from memorix_data.storage import driver, records
 from memorix_data.storage.layout import database_name
@@ -23,14 +23,22 @@ from tests.services.search.asking import ask, names, store
 from tests.services.vectors.storing import item, scored, send
 from tests.shared import KEV_DATES, kev, shipped_pack
 
+tokenizers = pytest.importorskip("tokenizers")
+WHOLE = 16
+"""The words that the stand-in reads at once."""
+
 
 class Letters:
     def __init__(self):
         self.texts = []
         self.running = threading.Event()
         self.running.set()
+        words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, "?"))
+        words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+        words.enable_truncation(WHOLE)
+        self.loaded = models.Model(self, passages.Splitter(words))
 
-    def embed(self, texts):
+    def embed(self, texts, batch_size=None):
         self.texts += texts
         assert self.running.wait(60)
         return [np.array([text.count(each) for each in ascii_lowercase]) for text in texts]
@@ -39,7 +47,7 @@ class Letters:
 @pytest.fixture
 def letters(monkeypatch):
     model = Letters()
-    monkeypatch.setattr(models, "_open", lambda source: model)
+    monkeypatch.setattr(models, "_open", lambda source: model.loaded)
     monkeypatch.setattr(models, "find_spec", lambda name: True)
     monkeypatch.setattr(embedder, "_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr(background, "_PAUSE_SECONDS", 0.1)
@@ -193,7 +201,7 @@ async def test_alpha_weighs_the_cosine_against_the_share_of_words_found(api, let
 
 async def test_a_pack_cannot_load_a_model(api, letters, worker, monkeypatch):
     opened = []
-    monkeypatch.setattr(models, "_open", lambda source: opened.append(source) or letters)
+    monkeypatch.setattr(models, "_open", lambda source: opened.append(source) or letters.loaded)
     await api.ensure(embedded("elsewhere", "text"))
     async with worker() as one:
         await store(one, a={"text": "a"})

@@ -11,7 +11,17 @@ from memorix_data.services.vectors import ranking
 from memorix_data.services.vectors.matrices import Matrices
 from memorix_data.storage.queries.read import Read
 from tests.service import content_type, object_type, pack, record
-from tests.services.search.asking import abstract, ask, copying, field, link, pages_of, relationship, store
+from tests.services.search.asking import (
+    abstract,
+    ask,
+    copying,
+    field,
+    link,
+    names,
+    pages_of,
+    relationship,
+    store,
+)
 from tests.services.vectors.storing import item, nearest, put, scored, send
 
 SIZE, DIMENSIONS = 900, 6
@@ -45,6 +55,10 @@ async def live(module_api):
     )
     await module_api.batch([each | {"op": "delete", "purge": n % 3 == 0} for n, each in enumerate(addresses)])
     return {n: vectors[n] for n in range(SIZE) if n % 11 and n % 7}
+
+
+def warned(reply):
+    return [(each["code"], each["path"]) for each in reply["warnings"]]
 
 
 def brute_force(live, find, near, below, least, k):
@@ -143,16 +157,22 @@ async def test_a_snapshot_keeps_its_answer_or_says_that_it_cannot(api):
     await put(api, a=[1, 3])
     error = await api.refused("POST", "/v1/snapshot", query | {"atTxTime": first["atTxTime"]})
     assert (error["code"], error["issues"][0]["path"]) == ("QUERY_INVALID", "/atTxTime")
+    reply = await api.post("/v1/query", query | {"atTxTime": first["atTxTime"], "limit": 5})
+    assert (names(reply["records"]), warned(reply)) == (["b", "a"], [("RANKED_BY_PRESENT", "/atTxTime")])
 
 
-async def test_a_past_state_is_never_ranked_by_the_vector_of_a_later_one(api):
+async def test_a_past_state_is_ranked_by_a_later_vector_only_under_a_warning(api):
     await api.ensure(PACK)
     for n, year in enumerate((2020, 2022)):
         await api.write(record("a", {"n": n}, _system={"observedAt": f"{year}-01-01T00:00:00Z"}))
         if n == 0:
             await put(api, a=[1, 0])
     then = {"atValidTime": "2021-01-01T00:00:00Z", "where": {"n": {"$eq": 0}}}
-    assert await nearest(api, [1, 0], **then) == ["a"]
+    reply = await ask(api, vector={"near": [1, 0]}, **then)
+    assert (scored(reply["records"]), reply["warnings"]) == ([("a", 1)], [])
     await put(api, a=[0, 1])
-    error = await api.refused("POST", "/v1/query", {"find": "things", "vector": {"near": [1, 0]}, **then})
-    assert error["issues"][0]["path"] == "/atValidTime"
+    query = {"find": "things", "vector": {"near": [0, 1]}, **then}
+    reply = await api.post("/v1/query", query)
+    assert (scored(reply["records"]), reply["records"][0]["data"]) == ([("a", 1)], {"n": 0})
+    assert warned(reply) == [("RANKED_BY_PRESENT", "/atValidTime")]
+    assert (await api.refused("POST", "/v1/snapshot", query))["issues"][0]["path"] == "/atValidTime"

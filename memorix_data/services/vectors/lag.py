@@ -1,0 +1,95 @@
+"""Which records' vectors lag behind their text, as any worker can tell without asking the embedder.
+
+A worker compares a set with its records once, and from then on only what has been written since.
+"""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from memorix_data.format.address import Address
+from memorix_data.format.values import JsonObject
+from memorix_data.rules.vectors import Recipe
+from memorix_data.storage import changes, records
+from memorix_data.storage.changes import Mark
+from memorix_data.storage.layout import row_key, split_row_key
+from memorix_data.storage.vectors import Shelf
+
+_MOST_SETS = 1024
+_STEP = 256
+
+
+@dataclass(slots=True)
+class Lag:
+    shelf: Shelf
+    recipe: Recipe
+    _keys: set[str] = field(default_factory=set)
+    _reached: Mark | None = None
+    _sequence: int = 0
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def rows(self, now: Mark) -> set[str]:
+        """The keys of the live rows that lag. It reads nothing if the org has not been written."""
+        async with self._turn:
+            while not (self._reached and self._reached.covers(now)):
+                since = self._reached
+                changed = await changes.rows_changed(self.shelf.tenant, since, now) if since else None
+                if changed is None:
+                    await self._compare_all()
+                else:
+                    await self._compare_again(
+                        changed.keys_of(self.shelf.tenant.rows(self.shelf.content_type))
+                    )
+                self._reached = changed.reached if changed else now
+            if now.time > self._reached.time:  # so that a quiet org does not fall off the oplog
+                self._reached = now
+            return self._keys
+
+    async def _compare_all(self) -> None:
+        self._keys, self._sequence = set(), (await self.shelf.head()).sequence
+        async for rows in records.walk(self.shelf.tenant, self.shelf.content_type, self.recipe.roots):
+            self._keys |= await self._lagging(rows)
+
+    async def _compare_again(self, changed: Collection[str]) -> None:
+        """The rows that have changed, and those that lagged and have since been given a vector."""
+        doubted, shelf = set(changed), self.shelf
+        async with shelf.snapshot() as snapshot:
+            if self._keys:
+                async for stored in snapshot.after(self._sequence):
+                    doubted |= self._keys.intersection(stored)
+        keys = list(doubted)
+        for start in range(0, len(keys), _STEP):
+            step = keys[start : start + _STEP]
+            rows = await records.rows_by_key(shelf.tenant, shelf.content_type, step, self.recipe.roots)
+            lagging = await self._lagging(
+                [(Address(*shelf.vector_set[:2], *split_row_key(key)), row) for key, row in rows.items()]
+            )
+            self._keys.difference_update(step)
+            self._keys |= lagging
+        self._sequence = snapshot.head.sequence
+
+    async def _lagging(self, rows: Sequence[tuple[Address, JsonObject]]) -> set[str]:
+        held, recipe = await self.shelf.at((address for address, _ in rows), ["digest"]), self.recipe
+        return await asyncio.to_thread(
+            lambda: {
+                row_key(address.record_id, address.variant)
+                for address, row in rows
+                if recipe.digest(recipe.text(row)) != held.get(address, {}).get("digest", "")
+            }
+        )
+
+
+class Lags:
+    """Those of the sets that were asked about last."""
+
+    def __init__(self) -> None:
+        self._lags: dict[tuple[str, Recipe], tuple[str, Lag]] = {}
+
+    def of(self, shelf: Shelf, recipe: Recipe, token: str) -> Lag:
+        """The catalog's `token` tells an org from an earlier one of the same name."""
+        key = shelf.tenant.org, recipe
+        known = self._lags.pop(key, None)
+        self._lags[key] = known if known and known[0] == token else (token, Lag(shelf, recipe))
+        if len(self._lags) > _MOST_SETS:
+            del self._lags[next(iter(self._lags))]
+        return self._lags[key][1]
