@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -151,34 +151,31 @@ async def asked(runtime: Runtime, scope: Scope, text: str, **more: object) -> tu
     return time.perf_counter() - started, reply["records"]
 
 
-async def build(runtime: Runtime, scope: Scope) -> None:
-    """Waits for the index, while other queries go on."""
+async def until_ready(runtime: Runtime, scope: Scope) -> None:
+    while True:
+        try:
+            await asked(runtime, scope, "any")
+            return
+        except MemorixError as error:
+            if error.code is not Code.INDEX_NOT_READY:
+                raise
 
-    async def until_ready() -> None:
-        while True:
-            try:
-                await asked(runtime, scope, "any")
-                return
-            except MemorixError as error:
-                if error.code is not Code.INDEX_NOT_READY:
-                    raise
 
+async def meanwhile(runtime: Runtime, scope: Scope, find: str, filling: Coroutine) -> None:
+    """Waits for a cache to be filled, while other queries go on."""
     before, started, waits = psutil.Process().memory_info().rss, time.perf_counter(), []
-    building = asyncio.create_task(until_ready())
-    while not building.done():
+    task = asyncio.create_task(filling)
+    while not task.done():
         began = time.perf_counter()
-        await runtime.search.query(scope, {"find": "texts", "limit": 1})
+        await runtime.search.query(scope, {"find": find, "limit": 1})
         waits.append(1000 * (time.perf_counter() - began))
-        await asyncio.wait([building], timeout=0.05)
-    await building
-    grown = psutil.Process().memory_info().rss - before
-    print(f"The index took {time.perf_counter() - started:.1f} s to build.", end=" ")
+        await asyncio.wait([task], timeout=0.05)
+    await task
+    grown = (psutil.Process().memory_info().rss - before) / 2**20
     print(
-        f"It counts as {runtime.indexes.size / 2**20:.0f} MiB; the process grew by {grown / 2**20:.0f} MiB."
+        f"The cache took {time.perf_counter() - started:.1f} s to fill; the process grew by {grown:.0f} MiB."
     )
-    print(
-        f"Meanwhile other queries took {statistics.median(waits):.0f} ms, and at most {max(waits):.0f} ms.\n"
-    )
+    print(f"Meanwhile other queries took {statistics.median(waits):.0f} ms, and at most {max(waits):.0f} ms.")
 
 
 async def speed(runtime: Runtime, scope: Scope, size: int = 500_000, rounds: int = 300) -> None:
@@ -191,7 +188,8 @@ async def speed(runtime: Runtime, scope: Scope, size: int = 500_000, rounds: int
         made = copies(rows.find_one(), prose, size)
         while some := list(islice(made, 10 * STEP)):
             rows.insert_many(some)
-        await build(runtime, scope)
+        await meanwhile(runtime, scope, "texts", until_ready(runtime, scope))
+        print(f"The index counts as {runtime.indexes.size / 2**20:.0f} MiB.\n")
         index = await asyncio.to_thread(bare_index, rows)
         searcher = index.searcher()
         for number in range(rounds):

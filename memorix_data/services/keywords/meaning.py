@@ -20,7 +20,7 @@ class Meaning:
     vectors: Vectors
     reading: Reading
     plans: list[Plan]
-    """One for each model."""
+    """One for each model. Its `limit` is 1, so that ranking reads no whole records."""
 
     @classmethod
     def of(cls, vectors: Vectors, models: Models, reading: Reading, plan: Plan) -> "Meaning":
@@ -42,7 +42,7 @@ class Meaning:
             )
             raise MemorixError.at(Code.EMBEDDINGS_UNAVAILABLE, _MODE, f"{problem}; {advice}")
         plans = [
-            Plan(tuple(each), 1, moment=plan.moment, vector=Vector(text=clause.text, model=model))
+            replace(plan, sources=tuple(each), limit=1, vector=Vector(text=clause.text, model=model))
             for model, each in sources.items()
         ]
         return cls(vectors, reading, plans)

@@ -74,7 +74,7 @@ def fused(words: Mapping[Address, float], cosines: Mapping[Address, float]) -> d
     scores = {}
     for address, bm25 in words.items():
         share = bm25 / best
-        mixed = _COSINE_WEIGHT * (cosines.get(address) or share * nearest) + (1 - _COSINE_WEIGHT) * share
+        mixed = _COSINE_WEIGHT * cosines.get(address, share * nearest) + (1 - _COSINE_WEIGHT) * share
         if mixed:
             scores[address] = 1 + bm25 / NAMED if bm25 >= NAMED else round(mixed, _DIGITS)
     return scores

@@ -50,7 +50,7 @@ class Scorer(Protocol):
     async def score(
         self, reading: Reading, plan: Plan, addresses: Sequence[Address]
     ) -> Mapping[Address, float]:
-        """The scores of these related records."""
+        """The scores of those of these related records that have a vector."""
 
 
 class Finder(Protocol):
@@ -167,8 +167,7 @@ class Executor:
                 expander.reading, plan, sorted({hit.address for hit in expander.hits})
             )
             for hit in expander.hits:
-                if hit.address in scores:
-                    hit.record["score"] = scores[hit.address]
+                hit.record["score"] = scores.get(hit.address, 0.0)
         return related
 
 

@@ -26,29 +26,35 @@ class Lag:
     _keys: set[str] = field(default_factory=set)
     _reached: Mark | None = None
     _sequence: int = 0
+    _walked: str | None = ""
+    """The last key of the first comparison, until that ends. If a request ends first, the next carries on."""
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def rows(self, now: Mark) -> set[str]:
         """The keys of the live rows that lag. It reads nothing if the org has not been written."""
+        tenant, route = self.shelf.tenant, self.shelf.content_type
         async with self._turn:
-            while not (self._reached and self._reached.covers(now)):
-                since = self._reached
-                changed = await changes.rows_changed(self.shelf.tenant, since, now) if since else None
-                if changed is None:
-                    await self._compare_all()
-                else:
-                    await self._compare_again(
-                        changed.keys_of(self.shelf.tenant.rows(self.shelf.content_type))
-                    )
-                self._reached = changed.reached if changed else now
+            while True:
+                if self._reached is None:
+                    self._sequence = (await self.shelf.head()).sequence
+                    self._keys, self._reached, self._walked = set(), now, ""
+                await self._compare_the_rest()
+                if self._reached.covers(now):
+                    break
+                if changed := await changes.rows_changed(tenant, self._reached, now):
+                    await self._compare_again(changed.keys_of(tenant.rows(route)))
+                self._reached = changed.reached if changed else None
             if now.time > self._reached.time:  # so that a quiet org does not fall off the oplog
                 self._reached = now
             return self._keys
 
-    async def _compare_all(self) -> None:
-        self._keys, self._sequence = set(), (await self.shelf.head()).sequence
-        async for rows in records.walk(self.shelf.tenant, self.shelf.content_type, self.recipe.roots):
-            self._keys |= await self._lagging(rows)
+    async def _compare_the_rest(self) -> None:
+        if self._walked is not None:
+            shelf = self.shelf
+            async for rows in records.walk(shelf.tenant, shelf.content_type, self.recipe.roots, self._walked):
+                self._keys |= await self._lagging(rows)
+                self._walked = rows[-1][1]["_id"] if rows else None
+            self._walked = None
 
     async def _compare_again(self, changed: Collection[str]) -> None:
         """The rows that have changed, and those that lagged and have since been given a vector."""
@@ -83,13 +89,11 @@ class Lags:
     """Those of the sets that were asked about last."""
 
     def __init__(self) -> None:
-        self._lags: dict[tuple[str, Recipe], tuple[str, Lag]] = {}
+        self._lags: dict[tuple[str, str, Recipe], Lag] = {}
 
-    def of(self, shelf: Shelf, recipe: Recipe, token: str) -> Lag:
-        """The catalog's `token` tells an org from an earlier one of the same name."""
-        key = shelf.tenant.org, recipe
-        known = self._lags.pop(key, None)
-        self._lags[key] = known if known and known[0] == token else (token, Lag(shelf, recipe))
+    def of(self, shelf: Shelf, recipe: Recipe) -> Lag:
+        key = shelf.tenant.org, shelf.content_type.category, recipe
+        self._lags[key] = self._lags.pop(key, None) or Lag(shelf, recipe)
         if len(self._lags) > _MOST_SETS:
             del self._lags[next(iter(self._lags))]
-        return self._lags[key][1]
+        return self._lags[key]

@@ -111,5 +111,7 @@ async def _catch_up(matrix: Matrix, shelf: Shelf) -> bool:
                 {key: vectors_in(each, matrix.dimensions) for key, each in found.items()}
             ):
                 return False
+            # If the request ends here, the next one carries on.
+            matrix.sequence = max(each["sequence"] for each in found.values())
         matrix.sequence = snapshot.head.sequence
     return True

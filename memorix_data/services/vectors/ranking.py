@@ -17,7 +17,7 @@ from memorix_data.errors import Issue
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.predicates import EVERYTHING, invalid
-from memorix_data.planning.plan import Source
+from memorix_data.planning.plan import Plan, Source
 from memorix_data.services.search import Reading
 from memorix_data.services.search.pages import PAGE_BYTES, Hit
 from memorix_data.services.vectors.keywords import Keywords
@@ -73,8 +73,7 @@ class Ranking:
     source: Source
     shelf: Shelf
     direction: NDArray[np.float64]
-    pinned: bool = False
-    """Whether to refuse a record of the past that only a later vector could rank."""
+    plan: Plan
     alpha: float = 1.0
     keywords: Keywords | None = None
     estimate: Estimate | None = None
@@ -221,7 +220,10 @@ class Ranking:
     def _counts(self, address: Address, stored: JsonObject, candidate: Candidate) -> bool:
         """Whether the row had a vector at the moment read. Only its latest is kept, which then stands in."""
         moment = self.reading.read.moment
-        if moment.at_tx_time is not None and stored["writtenAt"] > moment.at_tx_time:
+        if self.plan.search:  # it asks about the text, which is always embedded a little later
+            if not moment.is_present and stored["revision"] > candidate.revision:
+                self._stand_in("/search", address, "describes a later revision")
+        elif moment.at_tx_time is not None and stored["writtenAt"] > moment.at_tx_time:
             if stored["createdAt"] > moment.at_tx_time:
                 return False
             self._stand_in("/atTxTime", address, "was replaced after this time")
@@ -230,7 +232,7 @@ class Ranking:
         return True
 
     def _stand_in(self, at: str, address: Address, problem: str) -> None:
-        if self.pinned:
+        if self.plan.pinned:
             advice = "only the latest is kept, so ask about a later time or leave the vector clause out"
             raise invalid(at, f"the vector of {address} {problem}; {advice}")
         message = "some records have changed since this time, and are ranked as they are today"

@@ -49,11 +49,11 @@ class _Target:
     clause: Vector
     model: str
     direction: NDArray[np.float64]
-    pinned: bool
+    plan: Plan
 
     def ranking(self, reading: Reading, source: Source) -> Ranking:
         shelf = Shelf(reading.read.tenant, source.content_type, self.model)
-        ranking = Ranking(reading, source, shelf, self.direction, self.pinned)
+        ranking = Ranking(reading, source, shelf, self.direction, self.plan)
         if self.clause.text is None or self.clause.alpha == 1:
             return ranking
         embedding = _embeddings(reading.visible.catalog, source.content_type).get(self.model)
@@ -127,9 +127,9 @@ class Vectors:
     async def score(
         self, reading: Reading, plan: Plan, addresses: Sequence[Address]
     ) -> Mapping[Address, float]:
-        """A related record that has no comparable vector scores 0."""
+        """A record that has no comparable vector is left out."""
         target = await self._target(reading, plan)
-        scores = dict.fromkeys(addresses, 0.0)
+        scores: dict[Address, float] = {}
         for route, wanted in _by_route(reading, addresses).items():
             scores |= await target.ranking(reading, Source(route)).scores(wanted)
         return scores
@@ -150,9 +150,9 @@ class Vectors:
 
         It gives them up to `wait` seconds first.
         """
-        tenant, token = reading.read.tenant, reading.visible.catalog.token
+        tenant = reading.read.tenant
         embedded = {
-            route: [self._lags.of(Shelf(tenant, route, name), recipe, token) for name, recipe in made.items()]
+            route: [self._lags.of(Shelf(tenant, route, name), recipe) for name, recipe in made.items()]
             for route in {source.content_type for source in sources}
             if (made := self._recipes(reading, route))
         }
@@ -198,7 +198,7 @@ class Vectors:
                 raise unavailable("/vector/model", f"{problem}; MEMORIX_EMBEDDING_MODELS enables one")
             with _off_the_clock(reading):
                 vector = await self._embedded(reading.read.tenant.org, model, clause.text[:_LONGEST_QUERY])
-        return _Target(clause, model, directions([vector], len(vector) // FLOAT.itemsize)[0], plan.pinned)
+        return _Target(clause, model, directions([vector], len(vector) // FLOAT.itemsize)[0], plan)
 
     async def _embedded(self, org: str, name: str, text: str) -> bytes:
         if (vector := self._recent.get((org, name, text))) is None:

@@ -98,6 +98,30 @@ async def test_a_record_with_no_vector_yet_is_found_by_its_words_and_counted(api
     await embedded(api)
 
 
+async def test_a_record_that_is_unlike_the_text_has_only_its_words(api):
+    reply = await answer(api, "red van", "hybrid", find="things", where={"text": {"$eq": "red dog"}})
+    assert [each["score"] for each in reply["records"]] == [0.3]
+
+
+async def test_the_past_is_ranked_by_a_vector_that_came_later_and_warns_only_of_a_new_text(api, model):
+    model.encoder.released.clear()
+    await api.write(record("past", {"text": "slow tea", "old": True}))
+    then = {"atTxTime": (await api.post("/v1/snapshot", {"find": "things"}))["atTxTime"]}
+    then |= {"find": "things", "where": {"old": {"$eq": True}}}
+    model.encoder.released.set()
+    await embedded(api)
+    reply = await answer(api, "tea", "vector", **then)
+    assert (names(reply), reply["warnings"]) == (["past"], [])
+    await api.write(record("past", {"text": "dog"}))
+    await embedded(api)
+    for mode in ("vector", "hybrid"):
+        reply = await answer(api, "puppy", mode, **then)
+        assert [each["passages"] for each in reply["records"]] == [
+            [{"path": "data.text", "text": "slow tea"}]
+        ]
+        assert [each["code"] for each in reply["warnings"]] == ["RANKED_BY_PRESENT"]
+
+
 async def test_a_model_that_does_not_load_leaves_the_keywords(api):
     reply = await answer(api, "car", "hybrid")
     assert set(names(reply)) == {"both", "meaning", "plain", "unlucky"}

@@ -4,6 +4,7 @@ import pytest
 
 from tests.service import content_type, object_type, pack, record
 from tests.services.keywords.searching import answer, found, names
+from tests.services.search.asking import link, relationship
 
 FILLER = "The committee met and talked of other matters. " * 40
 NOTES = {
@@ -45,9 +46,11 @@ async def api(module_api):
     ]
     things = object_type("things", content_type(privateMetadata=["mine"]), content_type("remarks"))
     types = things, object_type("crowd"), object_type("narrow")
-    await module_api.ensure(
-        pack(*types, abstractTypes=[TITLED | {"members": members}], extensions={"search": SEARCH})
-    )
+    declared = {
+        "abstractTypes": [TITLED | {"members": members}],
+        "relationshipDefinitions": [relationship("CHASES", "titled", "titled")],
+    }
+    await module_api.ensure(pack(*types, **declared, extensions={"search": SEARCH}))
     await module_api.ensure(pack(object_type("others"), agent="other"))
     crowd = [
         record(f"c{n}", {"text": "walrus " + "pad " * (n // 25), "n": n}, "crowd/snapshots")
@@ -66,6 +69,7 @@ async def api(module_api):
         ],
     ):
         assert not any("error" in each for each in (await module_api.batch(records))["results"])
+    await link(module_api, "CHASES", ("red-fox", "runner"))
     return module_api
 
 
@@ -126,6 +130,35 @@ async def test_the_filter_applies_before_the_limit(api, least):
     reply = await answer(api, "walrus", find="crowd", where={"n": {"$gte": least}}, limit=5)
     assert [each["data"]["n"] // 25 for each in reply["records"]] == [least // 25] * 5
     assert all(each["data"]["n"] >= least for each in reply["records"]) and reply["nextCursor"] is None
+
+
+@pytest.mark.parametrize("find", ["things", None])
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ({"$has": {"contentType": "remarks"}}, {"runner"}),
+        ({"$not": {"$has": {"contentType": "remarks"}}}, {"red-fox", "fox-red", "nested"}),
+        ({"$related": {"type": "CHASES"}}, {"red-fox"}),
+        (
+            {"$related": {"type": "CHASES", "direction": "in", "where": {"text": {"$prefix": "the"}}}},
+            {"runner"},
+        ),
+        ({"c": {"$any": {"$eq": "LAKE", "$ignoreCase": True}, "$size": {"$eq": 2}}}, {"nested"}),
+        ({"recordId": {"$in": ["s/k/fox-red", "s/k/tokyo"]}}, {"fox-red"}),
+    ],
+)
+async def test_any_filter_narrows_a_search(api, find, where, expected):
+    assert set(await found(api, "fox station lake", find=find, where=where)) == expected
+
+
+@pytest.mark.parametrize("find", ["things", None])
+async def test_what_is_found_comes_with_its_other_records_and_its_neighbours(api, find):
+    more = {"with": [{"contentType": "remarks"}], "expand": [{"type": "CHASES", "direction": "in"}]}
+    reply = await answer(api, "station", find=find, trace=True, **more)
+    [runner] = reply["records"]
+    assert runner["with"]["remarks"][0]["data"] == {"text": "a walrus remark"} and runner["passages"]
+    assert [each["records"][0]["recordId"] for each in reply["related"]] == ["s/k/red-fox"]
+    assert reply["stats"]["rowsReturned"] == 1
 
 
 async def test_with_no_find_every_type_that_the_caller_sees_is_searched(api):

@@ -26,6 +26,8 @@ from tests.shared import KEV_DATES, kev, shipped_pack
 tokenizers = pytest.importorskip("tokenizers")
 WHOLE = 16
 """The words that the stand-in reads at once."""
+ASKED = "a question"
+"""It is embedded even while the stand-in is stalled."""
 
 
 class Letters:
@@ -40,7 +42,7 @@ class Letters:
 
     def embed(self, texts, batch_size=None):
         self.texts += texts
-        assert self.running.wait(60)
+        assert texts == [ASKED] or self.running.wait(60)
         return [np.array([text.count(each) for each in ascii_lowercase]) for text in texts]
 
 
@@ -197,6 +199,46 @@ async def test_alpha_weighs_the_cosine_against_the_share_of_words_found(api, let
             expected = sorted(zip(texts, scores, strict=True), key=lambda each: -each[1])[:3]
             reply = await ask(one, vector={"text": "silent", "alpha": alpha, "k": 3})
             assert scored(reply["records"]) == [(name, pytest.approx(score)) for name, score in expected]
+
+
+async def test_a_long_text_scores_as_its_best_passage_and_an_earlier_releases_is_embedded_again(
+    api, letters, worker, mongo
+):
+    async def search(one):
+        reply = await ask(one, search={"text": "zz", "mode": "vector", "wait": 30})
+        return [(each["score"], each["passages"]) for each in reply["records"]]
+
+    await api.ensure(embedded(api.org, "start", "rest"))
+    await store(api, long={"start": "a " * 3 * WHOLE, "rest": "z " * 2 * WHOLE + "b " * 2 * WHOLE})
+    async with worker() as one:
+        [(score, [passage])] = expected = await search(one)
+        assert (score, passage["path"], passage["text"].split()) == (1, "data.rest", ["z"] * WHOLE)
+    assert max(len(text.split()) for text in letters.texts) == WHOLE
+    mongo[database_name(api.org, "entity")]["vectors"].update_many({}, {"$unset": {"more": 1, "spans": 1}})
+    async with worker() as one:
+        await until(expected, lambda: search(one))
+
+
+async def test_every_worker_counts_the_records_whose_vectors_lag(api, letters, worker, monkeypatch):
+    async def pending(wait=0):
+        asked = {"text": ASKED, "mode": "vector", "wait": wait}
+        return {(await ask(each, search=asked))["indexing"]["pending"] for each in (one, other)}
+
+    monkeypatch.setattr(records, "_WALK_STEP", 2)
+    await api.ensure(embedded(api.org, "text"))
+    await store(api, a={"text": "cab"}, b={"text": "bad"}, c={"text": "ace"}, silent={})
+    async with worker() as one, worker() as other:
+        assert await pending(30) == {0}
+        letters.running.clear()
+        await store(api, a={"text": "new"}, b={"text": "bad", "n": 1}, d={"text": "add"}, e={"text": "ebb"})
+        assert await pending() == await pending(0.1) == {3}
+        await api.delete(record("e"))
+        await api.ensure(pack(object_type("others"), agent="other"))
+        assert await pending() == {2}
+        async with worker() as other:
+            assert await pending() == {2}
+            letters.running.set()
+            assert await pending(30) == {0}
 
 
 async def test_a_pack_cannot_load_a_model(api, letters, worker, monkeypatch):

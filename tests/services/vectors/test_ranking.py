@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.services.vectors import ranking
 from memorix_data.services.vectors.matrices import Matrices
+from memorix_data.services.vectors.matrix import Matrix
+from memorix_data.storage import vectors as storage
 from memorix_data.storage.queries.read import Read
 from tests.service import content_type, object_type, pack, record
 from tests.services.search.asking import (
@@ -176,3 +179,44 @@ async def test_a_past_state_is_ranked_by_a_later_vector_only_under_a_warning(api
     assert (scored(reply["records"]), reply["records"][0]["data"]) == ([("a", 1)], {"n": 0})
     assert warned(reply) == [("RANKED_BY_PRESENT", "/atValidTime")]
     assert (await api.refused("POST", "/v1/snapshot", query))["issues"][0]["path"] == "/atValidTime"
+
+
+async def test_only_a_set_that_does_not_fit_is_approximate_and_exact_forbids_it(api, runtime, monkeypatch):
+    """The vectors crowd so closely that a byte a number cannot tell them apart."""
+    random = np.random.default_rng(0)
+    vectors = (random.standard_normal(64) + 0.01 * random.standard_normal((300, 64))).astype(np.float32)
+    await api.ensure(PACK)
+    await api.batch([record(f"{n:03}", {"n": n}) for n in range(300)])
+    await send(api, *(item(f"{n:03}", each.tolist()) for n, each in enumerate(vectors)))
+    live, near = dict(enumerate(vectors.astype(float))), vectors[0] + random.standard_normal(64, np.float32)
+    expected = brute_force(live, "Any", near.astype(float), 300, 0, 300)
+    for budget, exact, approximate in ((ROOMY, False, None), (50_000, False, True), (50_000, True, None)):
+        monkeypatch.setattr(runtime.vectors, "matrices", Matrices(budget))
+        for _ in range(3):  # cold, warm, and by the way that skips the head
+            reply = await ask(api, vector={"near": near.tolist(), "k": 10, "exact": exact})
+            assert reply.get("approximate") is approximate
+            assert len(found := scored(reply["records"])) == 10 and all(each in expected for each in found)
+            assert approximate or found == expected[:10]
+        assert 0 < runtime.vectors.matrices.size <= budget
+
+
+async def test_a_load_whose_request_ended_is_carried_on(module_api, runtime, live, monkeypatch):
+    monkeypatch.setattr(runtime.vectors, "matrices", Matrices(ROOMY))
+    monkeypatch.setattr(storage, "_STEP_BYTES", 50_000)
+    put_now, taken, near = Matrix.put, [], [3, 1, 0, -2, 1, 1]
+
+    async def interrupted(matrix, vectors):
+        taken.extend(vectors)
+        if len(taken) == 2 * len(vectors):
+            del taken[-len(vectors) :]
+            monkeypatch.setattr(Matrix, "put", lambda *given: taken.extend(given[1]) or put_now(*given))
+            raise asyncio.CancelledError
+        return await put_now(matrix, vectors)
+
+    monkeypatch.setattr(Matrix, "put", interrupted)
+    query = {"find": "things", "vector": {"near": near, "k": 20}}
+    with pytest.raises(asyncio.CancelledError):
+        await runtime.search.query(Scope(module_api.org, grants=EVERY_GRANT), query)
+    reply = await module_api.post("/v1/query", query)
+    assert scored(reply["records"]) == brute_force(live, "things", np.array(near), SIZE, 0, 20)
+    assert len(taken) == len(set(taken)) > 300
