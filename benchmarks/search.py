@@ -197,11 +197,13 @@ async def speed(runtime: Runtime, scope: Scope, size: int = 500_000, rounds: int
             started = time.perf_counter()
             hits = searcher.search(index.parse_query(text, ["text"]), K, count=False).hits
             keys = [searcher.doc(at)["key"][0] for _, at in hits]
-            expected = {each["recordId"] for each in rows.find({"_id": {"$in": keys}})}
+            list(rows.find({"_id": {"$in": keys}}))
             samples[BARE].append(time.perf_counter() - started)
             taken, records = await asked(runtime, scope, text)
             samples["no filter"].append(taken)
-            shared.append(len(expected & {each["recordId"] for each in records}) / max(len(expected), 1))
+            tied = searcher.search(index.parse_query(text, ["text"]), 100 * K, count=False).hits
+            leading = {searcher.doc(at)["key"][0] for score, at in tied if score >= 0.999 * hits[-1][0]}
+            shared += (f"{each['recordId']}\0" in leading for each in records)
             for name, share in (
                 (("filter keeps 50%", 500), ("filter keeps 0.1%", 1)) if number % 3 == 0 else ()
             ):
@@ -216,7 +218,9 @@ async def speed(runtime: Runtime, scope: Scope, size: int = 500_000, rounds: int
     for name, taken in samples.items():
         median = statistics.median(taken)
         print(f"| {name} | {1000 * median:.1f} | {median / statistics.median(samples[BARE]):.2f} |")
-    print(f"\nOf tantivy's ten, {statistics.mean(shared):.0%} were among the service's.")
+    print(
+        f"\nOf the service's ten, {statistics.mean(shared):.1%} were among tantivy's or tied with its last."
+    )
 
 
 def main() -> None:
