@@ -16,7 +16,15 @@ from tests.service import Api
 from tests.shared import shipped_pack
 
 # The catalog alone answers these requests.
-ANSWERED_WITHOUT_READING = ("/views/{id:path}", "/land", "/sweep", "/effective", "/topology")
+ANSWERED_WITHOUT_READING = (
+    "/views/{id:path}",
+    "/land",
+    "/sweep",
+    "/effective",
+    "/topology",
+    "/analytics/{id:path}",
+    "/run",
+)
 
 
 class Proxy:

@@ -101,5 +101,5 @@ def test_the_service_s_warnings_about_a_landing_and_its_sweep_are_printed(ticket
     tickets("pack", "ensure", write("pack.json", pack))
     rows = [{"id": "T9", "title": title} for title in ("First", "Second")]
     told = tickets("land", write("twice.json", rows), "--sync", "--yes").stderr
-    assert "line 1: a later payload is also 'desk/id/T9'" in told
+    assert "line 2: a later payload is also 'desk/id/T9'" in told
     assert "[MAPPING_VANISHED]" in told

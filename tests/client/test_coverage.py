@@ -10,7 +10,14 @@ from memorix_client import Client, ServiceError
 
 # Pages for a browser, and a protocol that has clients of its own.
 NOT_FOR_THE_CLIENT = ["POST /mcp", "GET /openapi.json", "GET /docs", "GET /", "GET /explorer"]
-ARGUMENTS = {"items": [], "packs": [], "export": [], "payloads": [{}], "query": {}, "record": {}}
+ARGUMENTS = {
+    "items": [],
+    "packs": [],
+    "export": [],
+    "payloads": [{}],
+    "query": {},
+    "record": {},
+}
 
 
 def requests_of_every_method():
@@ -30,6 +37,8 @@ def requests_of_every_method():
                 for each in inspect.signature(method).parameters.values()
                 if each.default is each.empty and each.kind is not each.VAR_KEYWORD
             }
+            if name == "groups":
+                required["query"] = {"groupBy": ["a"]}
             with suppress(ServiceError):
                 if isinstance(result := method(**required), Iterator):
                     next(result)

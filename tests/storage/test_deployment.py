@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+import structlog
 from pymongo import MongoClient
 from structlog.testing import capture_logs
 
@@ -97,6 +98,7 @@ def test_a_bad_option_is_named_and_no_secret_is(options, expected, silent_addres
 
 
 def test_a_deployment_that_refuses_to_end_sessions_is_warned_of_and_used(start_mongod):
+    structlog.reset_defaults()  # an earlier test's service may log only errors
     url = start_mongod("--replSet=rs0", "--setParameter=enableTestCommands=1") + "&directConnection=true"
     with MongoClient(url) as client, capture_logs() as logged:
         client.admin.command("replSetInitiate")

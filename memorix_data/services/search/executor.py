@@ -174,7 +174,7 @@ class Executor:
 def _fruitless(plan: Plan, page: Page) -> Iterator[str]:
     """The pointers of what gave no value at all on a first page."""
     if not page.hits:
-        yield "/where"
+        yield from ("/where", "/match")
         return
     for index in range(len(plan.descending)):
         if all(hit.values[index] is None for hit in page.hits):

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from memorix_data.errors import IssueJson
 from memorix_data.format.envelope import SubjectReference
 from memorix_data.format.values import JsonObject
-from memorix_data.services.replies import Page, shaped_as
+from memorix_data.services.replies import shaped_as
 
 
 class Passage(TypedDict):
@@ -111,7 +111,9 @@ class Member(TypedDict):
     properties: dict[str, Any]
 
 
-class ViewPage(Page[Member]):
+class ViewPage(TypedDict):
+    items: list[Member]
+    nextCursor: str | None
     warnings: list[IssueJson]
 
 
