@@ -1,13 +1,15 @@
 """The object store's `match`, `where` and `sort`, parsed into a query like any other."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
 
-from memorix_data.errors import Code, pointer
+from memorix_data.errors import Code, MemorixError, pointer
+from memorix_data.format.paths import Path
 from memorix_data.format.shapes import Shape, parse, suggestion
 from memorix_data.format.values import Json, JsonObject
-from memorix_data.grammar.conditions import check_filter, check_size, checked_path, condition
+from memorix_data.grammar.conditions import check_filter, check_size, checked_path, condition, parse_name
 from memorix_data.grammar.predicates import EVERYTHING, AnyOf, Name, Not, Predicate, all_of, invalid
 from memorix_data.grammar.query import Query, SortKey
 
@@ -45,7 +47,15 @@ def parse_find_objects(object_type: str, arguments: JsonObject) -> Query:
 
 
 def _field(key: str, at: str) -> Name:
-    return Name(("data", key), at, rooted=True, cast="declared")
+    return Name(_start(key, at), at, rooted=True, cast="declared")
+
+
+def _start(key: str, at: str) -> Path:
+    """`$.` and a path of the envelope name that part of the object's record. Any other key is a field."""
+    if key.startswith("$."):
+        with suppress(MemorixError):
+            return parse_name(key, at).path
+    return ("data", key)
 
 
 def _match(fields: JsonObject) -> Predicate:
@@ -125,4 +135,5 @@ def _name(leaf: JsonObject, at: str) -> Name:
         raise invalid(f"{at}/path", 'expected a non-empty array of names, like ["address", "city"]')
     if cast is not None and cast not in _CASTS:
         raise invalid(f"{at}/as", f"expected one of {', '.join(_CASTS)}")
-    return Name(("data", *checked_path(tuple(path), f"{at}/path")), f"{at}/path", rooted=True, cast=cast)
+    first, *others = checked_path(tuple(path), f"{at}/path")
+    return Name((*_start(first, f"{at}/path"), *others), f"{at}/path", rooted=True, cast=cast)

@@ -1,10 +1,12 @@
 """The object store's view of a record: how it is named, what it shows, and the commands that change it."""
 
 import re
+import secrets
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from memorix_data.errors import Code, MemorixError, RevisionConflict, pointer
+from memorix_data.format import times
 from memorix_data.format.address import Address, checked_key
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
@@ -68,13 +70,23 @@ def narrowed(scope: Scope, org: str, agent: str | None) -> Scope:
     return replace(scope, org=org, agent_ids=(agent,))
 
 
-def flat(record: JsonObject, org: str, visible: Visible) -> JsonObject:
-    """`{id, type, ...fields}`. The id spells the content type only where it is not the org's leading one."""
+def object_id(record: JsonObject, org: str, visible: Visible) -> str:
+    """It spells the content type only where that is not the org's leading one."""
     object_type, content_type = record["objectType"], record["contentType"]
     leads = visible.catalog.object_types[object_type].leading == content_type
     collection = object_type if leads else f"{object_type}/{content_type}"
-    envelope = {"id": f"{org}:{collection}:{record['recordId']}", "type": object_type}
+    return f"{org}:{collection}:{record['recordId']}"
+
+
+def flat(record: JsonObject, org: str, visible: Visible) -> JsonObject:
+    """`{id, type, ...fields}`."""
+    envelope = {"id": object_id(record, org, visible), "type": record["objectType"]}
     return {**envelope, **record["data"], **envelope}
+
+
+def generated_key() -> str:
+    """It starts with the time, so that objects list in about the order of their creation."""
+    return f"{times.now():014x}{secrets.token_hex(9)}"
 
 
 def check_fields(fields: JsonObject) -> None:

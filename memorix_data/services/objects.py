@@ -1,7 +1,6 @@
 """The object store: records as flat objects, over the one writer and the one planner."""
 
 import re
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NotRequired
@@ -10,7 +9,6 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from memorix_data.errors import Code, IssueJson, MemorixError
-from memorix_data.format import times
 from memorix_data.format.shapes import Shape, Text
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.objects import parse_find_objects
@@ -24,6 +22,7 @@ from memorix_data.rules.objects import (
     RESERVED_FIELDS,
     Ref,
     flat,
+    generated_key,
     narrowed,
     plan_create,
     plan_merge,
@@ -57,8 +56,8 @@ class FoundObjects(TypedDict):
 
 
 class NewObject(Shape):
-    type: Text = Field(description="An object type that the memory's pack declares.")
-    fields: JsonObject = Field(description="The flat fields. None may be called `id` or `type`.")
+    type: Text
+    fields: JsonObject = Field(description="None may be called `id` or `type`.")
     key: Text | None = Field(None, description="A natural id with no ':'; generated if omitted.")
     name: Text | None = Field(
         None, description="The title; by default the field `name` or `title`, or the key."
@@ -66,11 +65,11 @@ class NewObject(Shape):
 
 
 class ObjectRef(Shape):
-    ref: str = Field(description="The object's `id`, or its URN: `org::agent::type:key`.")
+    ref: str = Field(description="Its `id`, or `org::agent::type:key`.")
 
 
 class ObjectUpdate(ObjectRef):
-    fields: JsonObject = Field(description="The fields to set. Null is stored; an object is replaced whole.")
+    fields: JsonObject = Field(description="Null is stored; an object is replaced whole.")
     reason: Note | None = Field(None, description="Kept in the history.")
 
 
@@ -90,7 +89,7 @@ class Objects:
     async def create(self, scope: Scope, new: NewObject) -> JsonObject:
         """Never overwrites a live object; a deleted one's key is free."""
         scope.require(Grant.WRITE)
-        key = new.key or _generated_key()
+        key = new.key or generated_key()
         return await self._written(
             scope,
             lambda visible: plan_create(visible.route(new.type), scope.caller, key, new.name, new.fields),
@@ -164,16 +163,11 @@ def _resolved(scope: Scope, request: ObjectRef) -> tuple[Scope, Ref]:
     return narrowed(scope, ref.org, ref.agent), ref
 
 
-def _generated_key() -> str:
-    """It starts with the time, so that objects list in about the order of their creation."""
-    return f"{times.now():014x}{secrets.token_hex(9)}"
-
-
 def _check_names(query: Query) -> None:
     """A record's own `data.id` and `data.type` are hidden from filters as they are from replies."""
     filtered = (leaf.name for leaf in leaves(query.where) if isinstance(leaf, Condition))
     for name in (*filtered, *(key.name for key in query.sort)):
-        if name.path[1] in RESERVED_FIELDS:
+        if name.path[0] == "data" and any(key in RESERVED_FIELDS for key in name.path[1:2]):
             raise invalid(name.at, f"{name.path[1]!r} is reserved for the object itself, and is not a field")
 
 

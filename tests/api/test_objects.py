@@ -274,6 +274,22 @@ async def test_a_skill_that_sees_only_its_own_content_type_gets_ids_of_its_own(s
     assert await replace(store, api=api.acting(agents="skill")).get(whole["id"]) is None
 
 
+async def test_a_path_from_the_envelope_filters_and_sorts_by_the_objects_record(store, key):
+    first, second = [await store.create("things", {"mark": key, "$.odd": n}, name=f"{n}") for n in range(2)]
+    first = await store.update(first["id"], {"changed": True})
+
+    async def found(match=None, **more):
+        return (await store.find("things", match={"mark": key, **(match or {})}, **more))["objects"]
+
+    assert await found(sort={"$._system.createdAt": "desc"}) == [second, first]
+    assert await found(sort={"$._system.modifiedAt": "desc"}) == [first, second]
+    assert await found({"$.revision": 2}) == await found({"$.odd": 0}) == [first]
+    assert await found(where={"path": ["$.concept", "title"], "eq": "1"}) == [second]
+    assert await found(where={"path": ["$._system.modifiedAt"], "lt": "2020-01-01T00:00:00Z"}) == []
+    for hidden in ("$.data.id", "$._metadata.private.note"):
+        assert (await refusal(found({hidden: 1}))).code == "QUERY_INVALID"
+
+
 async def test_objects_are_the_default_variant_alone(store, api, key):
     made = await store.create("varied", {"mark": key}, key=key)
     await api.write(row(key, "varied/notes") | {"data": {"mark": key, "kind": "other"}})
