@@ -11,6 +11,7 @@ from memorix_data.services.access import Access
 from memorix_data.services.analytics import Analytics
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.content import Content
+from memorix_data.services.declaring import Declaring
 from memorix_data.services.expiry import Expirer
 from memorix_data.services.feeds import Feeds
 from memorix_data.services.installer import Installer
@@ -18,9 +19,11 @@ from memorix_data.services.keywords import Indexes, TextSearch
 from memorix_data.services.landing import Landing
 from memorix_data.services.linking import Linking
 from memorix_data.services.metadata import Metadata
+from memorix_data.services.notes import Notes
 from memorix_data.services.objects import Objects
 from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
+from memorix_data.services.refs import Refs
 from memorix_data.services.retention import Retention
 from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
@@ -62,6 +65,9 @@ class Runtime:
         self.objects = Objects(catalogs, writer, self.reader, executor)
         self.feeds = Feeds(client, catalogs, cursors, self.wakeups)
         self.retention = Retention(client, catalogs, writer)
+        self.refs = Refs(catalogs, self.reader, self.content, self.linking)
+        self.notes = Notes(catalogs, self.installer, self.content, executor)
+        self.declaring = Declaring(client, self.installer, self.linking)
         self.orgs = Orgs(client, self.access)
         self.duties: list[background.Duty] = [
             Expirer(client, catalogs, writer),

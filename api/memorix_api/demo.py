@@ -1,7 +1,6 @@
 """`--demo`: the example packs and their records, loaded through the service's own API."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import httpx
@@ -9,6 +8,7 @@ from starlette.types import ASGIApp
 
 from memorix_data.errors import StartupError
 from memorix_data.settings import Settings
+from memorix_data.shipped import packs_folder, shipped_pack
 
 DEMO_PACKS = ("projects", "risks", "market")
 
@@ -22,15 +22,8 @@ _MARK = {
 """Installed together with the demo's packs, and uninstalled after its last record."""
 
 
-def packs_folder() -> Path:
-    """A wheel holds the folder inside this package; a checkout holds it at its root."""
-    package = Path(__file__).parent
-    return package / "packs" if (package / "packs").is_dir() else package.parents[1] / "packs"
-
-
 async def load_demo(app: ASGIApp, settings: Settings, org: str = "default") -> None:
     """Fill the org if it has no packs, or finish a load that was cut short. A refusal stops the service."""
-    folder = packs_folder()
     headers = {b"x-memorix-org-id": org.encode()}
     if settings.admin_key:
         headers[b"authorization"] = b"Bearer " + settings.admin_key.get_secret_value().encode()
@@ -39,13 +32,13 @@ async def load_demo(app: ASGIApp, settings: Settings, org: str = "default") -> N
     ) as client:
         agents = await _send(client, "the agent list", {"method": "GET", "path": "/api/metadata/agents"})
         if not agents["items"]:
-            packs = [json.loads((folder / f"{name}.json").read_bytes()) for name in DEMO_PACKS]
+            packs = [shipped_pack(name) for name in DEMO_PACKS]
             ensure = {"method": "POST", "path": "/api/metadata/ensure", "body": [*packs, _MARK]}
             await _send(client, "its packs", ensure)
         elif all(agent["agentId"] != _LOADING for agent in agents["items"]):
             return
         # Sent again from the first, the requests end in the same records wherever they had stopped.
-        for file in sorted((folder / "demo").glob("*.json")):
+        for file in sorted((packs_folder() / "demo").glob("*.json")):
             await _send(client, file.name, json.loads(file.read_bytes()))
         await _send(client, "its end", {"method": "DELETE", "path": f"/api/metadata/raw?agentId={_LOADING}"})
 
