@@ -15,7 +15,7 @@ import psutil
 import pymongo
 import uvloop
 
-from benchmarks import backup, edges, memorix, pages, peers, queries, questions, search, vectors
+from benchmarks import backup, edges, memorix, pages, peers, queries, questions, search, tools, vectors
 from benchmarks.load import Figures, Turns, median
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
@@ -124,6 +124,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "vectors": in_process(vectors.report),
     "ranking": lambda mongo_url, _: search.quality(mongo_url, SCRATCH),
     "keywords": in_process(search.speed),
+    "tools": in_process(tools.report),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }

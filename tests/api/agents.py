@@ -40,6 +40,11 @@ def tool_call(name, arguments):
     }
 
 
+def as_text(arguments):
+    """The arguments with each object as JSON text."""
+    return {name: json.dumps(each) if isinstance(each, dict) else each for name, each in arguments.items()}
+
+
 async def call_tool(api, name, /, **arguments):
     """The tool's structured result, or its text if it has none. Raises `Refused`."""
     result = (await api.ok("POST", "/mcp", tool_call(name, arguments)))["result"]

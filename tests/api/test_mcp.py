@@ -9,10 +9,11 @@ from mcp import Client, MCPError
 
 from memorix_api.mcp.server import TOOLS
 from memorix_data.services.objects import Objects
-from tests.api.agents import call_tool, printed, printed_object, refusal, tool_call
+from tests.api.agents import as_text, call_tool, printed, printed_object, refusal, tool_call
 from tests.service import Api, content_type, drop_org, object_type, pack, record
 from tests.shared import ROOT, shipped_pack
 
+PAGED = ("listPending", "readHistory", "runAnalytics")
 SCHEMA = {"type": "object", "required": ["verdict"]}
 NAMED = {"name": "A name", "meaning": "A meaning"}
 PACK = pack(
@@ -60,7 +61,7 @@ async def test_the_specifications_examples_run_as_printed_through_the_official_c
             schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
             for example, expected in ((create, letta), (find, {"objects": [letta], "total": 1})):
                 name = example.pop("tool")
-                jsonschema.validate(example, schemas[name])
+                jsonschema.validate(as_text(example), schemas[name])
                 assert (await client.call_tool(name, example)).structured_content == expected
 
             fields = {"float": 1.0, "none": None, "ref": {"$ref": "a", "$id": None}, "big": 2**63 - 1}
@@ -82,15 +83,25 @@ async def test_tools_say_whether_they_read_or_may_destroy(api):
     reply = await api.ok("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     tools = reply["result"]["tools"]
     hints = {tool["name"]: tool["annotations"] for tool in tools}
-    destructive = {"hadron_update_object", "hadron_delete_object", "writeRecord"}
+    destructive = {
+        "hadron_update_object",
+        "hadron_delete_object",
+        "writeRecord",
+        "writeRecords",
+        "link",
+        "remember",
+    }
     assert {name for name, hint in hints.items() if hint["destructiveHint"]} == destructive
+    twins = {name for name, hint in hints.items() if not hint["idempotentHint"]}
+    assert twins == {"hadron_create_object", "remember"}
     assert {name for name, hint in hints.items() if not hint["readOnlyHint"]} == {
         "hadron_create_object",
+        "declareType",
         *destructive,
     }
     for tool in tools:
         jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
-        assert "cursor" not in tool["inputSchema"]["properties"] or tool["name"] == "listPending"
+        assert "cursor" not in tool["inputSchema"]["properties"] or tool["name"] in PAGED
 
 
 async def test_the_catalog_is_outlined_and_one_type_is_described_in_full(api):
@@ -174,10 +185,18 @@ async def test_a_skill_works_through_its_pending_list(api):
         ),
         (
             "hadron_create_object",
-            {"memoryUrn": "main", "type": "things", "fields": "{}"},
+            {"memoryUrn": "main", "type": "things", "fields": "[]"},
             "BAD_REQUEST",
             "/fields: expected an object",
         ),
+        ("findRecords", {"find": "steps", "where": "{n: 1}"}, "BAD_REQUEST", "/where: expected an object or"),
+        ("findRecords", {"find": "steps", "where": "[" * 10**5}, "LIMIT_EXCEEDED", "est"),
+        ("findRecords", {"find": "steps", "maxChars": 0}, "BAD_REQUEST", "/maxChars: "),
+        ("writeRecord", record("a", '{"n": "\ud83d"}'), "RECORD_INVALID", "/data/n: "),
+        ("writeRecord", record("a", '{"n": NaN}'), "RECORD_INVALID", "/data/n: "),
+        ("writeRecords", {"items": ["{}", "{"]}, "BAD_REQUEST", "/items/1: "),
+        ("readSubject", {"ref": 5}, "BAD_REQUEST", "/ref: "),
+        ("readHistory", {"ref": "letta"}, "RECORD_NOT_FOUND", "like org:type:key"),
         ("hadron_find_objects", {"memoryUrn": "main"}, "BAD_REQUEST", "/type: this key is required"),
         (
             "hadron_find_objects",

@@ -19,11 +19,12 @@ def breaks(part, released, today):
         return list(_graphql_breaks(graphql.build_schema(released), graphql.build_schema(today)))
     places = {"openapi.json": _routes, "mcp.json": _tools, "settings.json": _variables}.get(part, dict.items)
     before, after = dict(places(released)), dict(places(today))
+    texts = now_text(released, today) if part == "mcp.json" else ()
     found = [
         f"{place}: {how}"
         for place in before
         if place in after
-        for how in _changes(before[place], after[place])
+        for how in _changes(_as_text(before[place]) if place in texts else before[place], after[place])
     ]
     found += [f"{place}: removed" for place in _outermost(before, after)]
     found += [
@@ -34,6 +35,24 @@ def breaks(part, released, today):
         and "object" in before.get(place.rpartition(STEP)[0], {}).get("takes", ["object"])
     ]
     return found + list(_moved_arguments(before, after))
+
+
+def now_text(released, today):
+    """The tools' free-form objects now described as JSON text. Only a call shows that they still work."""
+    before, after = dict(_tools(released)), dict(_tools(today))
+    return {
+        place
+        for place, facts in before.items()
+        if set(facts.get("takes", ())) - {"null"} == {"object"}
+        and "string" in after.get(place, {}).get("takes", ())
+        and not any(other.startswith(place + STEP) for other in before)
+    }
+
+
+def _as_text(facts):
+    """An empty object as a default says only that the argument is optional."""
+    takes = ["string" if each == "object" else each for each in facts["takes"]]
+    return {fact: value for fact, value in facts.items() if value != {}} | {"takes": takes}
 
 
 def _outermost(these, others):
@@ -135,6 +154,8 @@ def _schema(place, schemas, named, needed=False, is_reply=False, within=()):
                 waiting.append(named[form["$ref"]])
         elif alternatives := form.get("anyOf") or form.get("oneOf"):
             waiting += alternatives
+        elif isinstance(form.get("type"), list):
+            waiting += [{"type": each} if each == "null" else form | {"type": each} for each in form["type"]]
         else:
             forms.append(form)
     facts = _facts(forms, is_reply)

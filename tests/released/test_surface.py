@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from tests.released.growth import breaks
+from tests.api.agents import call_tool
+from tests.released.growth import breaks, now_text
 from tests.released.stored import RELEASES, pinned
 from tests.released.surface import read_surface
-from tests.service import Api
+from tests.service import Api, pack, record
 
 PARTS = (
     "openapi.json",
@@ -64,6 +65,35 @@ def test_all_that_a_release_offered_is_still_offered(today, release, part):
     assert breaks(part, released(release, part), today[part]) == []
 
 
+async def test_an_argument_that_is_described_as_text_is_still_taken_as_an_object(today, api):
+    await api.ensure(pack())
+    proven = set()
+
+    async def call(tool, **arguments):
+        proven.update(f"{tool} > {name}" for name, value in arguments.items() if isinstance(value, dict))
+        return await call_tool(api, tool, **arguments)
+
+    things = {"memoryUrn": "main", "type": "things"}
+    made = [await call("hadron_create_object", **things, fields={"n": n, "kind": "a"}) for n in range(4)]
+    assert (await call("hadron_update_object", ref=made[3]["id"], fields={"kind": "b"}))["kind"] == "b"
+    filters = {"match": {"kind": "a"}, "where": {"path": ["n"], "gt": 0}, "sort": {"n": "desc"}}
+    assert (await call("hadron_find_objects", **things, **filters))["objects"] == [made[2], made[1]]
+
+    envelope = record("seven", {"n": 7}, _system={"observedAt": "2020-01-01T00:00:00.000Z"})
+    written = (await call("writeRecord", **envelope))["record"]
+    assert (written["data"], written["_system"]["observedAt"][:4]) == ({"n": 7}, "2020")
+    vectors = [
+        {"objectType": "things", "contentType": "snapshots", "recordId": each, "vector": [1, 0]}
+        for each in (written["recordId"], made[0]["id"].rpartition(":")[2])
+    ]
+    await api.ok("PUT", "/api/data/vectors", {"model": "own", "items": vectors})
+    for tool, more in ("findRecords", {}), ("semanticSearch", {"vector": {"near": [1, 0], "model": "own"}}):
+        found = await call(tool, find="things", where={"n": {"$eq": 7}}, **more)
+        assert [each["data"] for each in found["records"]] == [{"n": 7}]
+    for release in pinned():
+        assert now_text(released(release, "mcp.json"), today["mcp.json"]) <= proven
+
+
 LAND, WRITTEN = f"{SCHEMAS}LandRequest", f"{SCHEMAS}Written"
 NEEDED = {"name": "since", "in": "query", "required": True, "schema": {"type": "string"}}
 BREAKS = [
@@ -90,6 +120,8 @@ BREAKS = [
     ("mcp.json", ["readSubject"], GONE, "readSubject: removed"),
     ("mcp.json", ["findRecords", "properties", "where"], GONE, "where: removed"),
     ("mcp.json", ["findRecords", "required"], ["where"], "where: now required"),
+    ("mcp.json", ["findRecords", "properties", "where"], {"type": ["array", "null"]}, "takes ['object']"),
+    ("mcp.json", ["writeRecord", "properties", "concept"], {"type": "string"}, "concept > title: removed"),
     ("cli.json", ["memorix pack plan"], GONE, "memorix pack plan: removed"),
     ("cli.json", ["memorix land > -m"], GONE, "-m: removed"),
     ("cli.json", ["memorix land > --sync", "kind"], "value", "kind was 'flag'"),

@@ -1,23 +1,22 @@
-"""The tools for whole records: the catalog, queries, subjects, writing and pending work."""
+"""The tools that read whole records: the catalog, queries, subjects, histories and pending work."""
 
-from typing import NotRequired
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from pydantic import Field
-from pydantic.json_schema import SkipJsonSchema
 
-from memorix_api.mcp.tools import Effect, Result, fitted, tool
+from memorix_api.mcp.fitting import Answer, Listing, fitted
+from memorix_api.mcp.tools import Effect, tool
 from memorix_api.mcp.warnings import for_a_model
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.shapes import Shape, Text, parse
+from memorix_data.format.shapes import PageSize, Shape, Text, parse
 from memorix_data.format.values import JsonObject
 from memorix_data.grammar.predicates import invalid
 from memorix_data.grammar.query import Ceilings
-from memorix_data.grammar.shapes import MOST_ROWS, QueryDocument, Vector
-from memorix_data.rules.requests import WriteRequest
+from memorix_data.grammar.shapes import MOST_ROWS, QueryDocument
 from memorix_data.runtime import Runtime
 from memorix_data.scope import Scope
 from memorix_data.services.feeds import PendingRequest
-from memorix_data.services.reader import SubjectRequest
 from memorix_data.services.search import PathsRequest
 from memorix_data.services.search.replies import HeldPaths
 
@@ -27,29 +26,38 @@ _MOST_HELD_PATHS = 100
 
 
 class _CatalogRequest(Shape):
-    object_type: Text | None = Field(None, description="Describe this one type in full.")
+    object_type: Text | None = None
     content_type: Text | None = Field(None, description="Whose paths to list; the leading one by default.")
 
 
 class _Query(QueryDocument):
-    cursor: SkipJsonSchema[None] = None
+    """The tools' own descriptions explain these two."""
+
+    find: Text | None = None
+    expand: list[Any] | None = None
 
 
-class _SemanticQuery(_Query):
-    vector: Vector
+class Subject(Shape):
+    """Describes the two ways to name one, which the service checks itself."""
+
+    ref: str | None = None
+    object_type: str | None = None
+    record_id: str | None = None
 
 
-class _Envelope(WriteRequest):
-    _system: NotRequired[JsonObject]
+class _History(Subject):
+    content_type: str | None = None
+    variant: str | None = None
+    limit: PageSize = 100
+    cursor: str | None = None
 
 
 @tool("describeCatalog", _CatalogRequest, Effect.READS)
-async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
+async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
     """List the memories (`org::agent`), object types, abstract types, relationships and embeddings.
 
-    With `objectType`, return that type's whole declaration instead: its content types, their JSON Schemas
-    by variant, and its declared fields; and as `held`, the paths that its records really have. Read it
-    before you query or write that type. The flat object tools use the leading content type.
+    With `objectType`: that type's content types, schemas and fields, and as `held` the paths that its
+    records really have. Read it before you query or write the type. Objects use the leading content type.
     """
     request = parse(_CatalogRequest, arguments)
     outline = await runtime.metadata.outline(scope, request.object_type)
@@ -58,9 +66,10 @@ async def describe(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Res
             raise MemorixError.at(
                 Code.BAD_REQUEST, "/contentType", "this narrows objectType, which is missing"
             )
-        return outline
+        return Listing(outline, list(outline), "name one objectType or memoryUrn")
     held = await runtime.paths.held(scope, PathsRequest.model_validate(request.model_dump(by_alias=True)))
-    return outline | {"held": _in_brief(held)}
+    parts = ["objectTypes.*.contentTypes", "objectTypes.*.fields", "held.paths", "objectTypes.*.functions"]
+    return Listing(outline | {"held": _in_brief(held)}, parts, "name one memoryUrn")
 
 
 def _in_brief(held: HeldPaths) -> JsonObject:
@@ -80,8 +89,8 @@ def _in_brief(held: HeldPaths) -> JsonObject:
     }
 
 
-@tool("findRecords", _Query, Effect.READS)
-async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
+@tool("findRecords", _Query, Effect.READS, untold=["cursor"])
+async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
     """Query records. Returns {records or groups, related, truncated, warnings}; `count` adds `total`.
     Read `warnings` before you trust an empty answer.
 
@@ -98,6 +107,8 @@ async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     {"op": "sum", "path": "usd"}}, "sort": [{"measure": "usd", "order": "desc"}]. `unwind` makes each
     element of an array a row.
 
+    `search` ranks by words and meaning, in every type if `find` is left out.
+
     `select` keeps the result small. `with` adds the subject's other records. `expand` lists relationship
     ids, or {type, direction: out|in|both, depth: 1|2, where, select}; `field` in place of `type` follows a
     refersTo field. `atValidTime` and `atTxTime` read the past. `limit` is 100 by default. There is no
@@ -106,62 +117,61 @@ async def find(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
     return await _query(runtime, scope, arguments, FIND_CEILINGS)
 
 
-@tool("semanticSearch", _SemanticQuery, Effect.READS)
-async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
-    """Find the records nearest in meaning, best first, each with a `score` from 0 to 1.
+@tool("semanticSearch", _Query, Effect.READS, untold=["cursor", "with", "measures", "unwind"])
+async def search(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
+    """Find up to 100 records, best first, each with a `score`. Give `search` or `vector`.
 
-    Example: {"find": "vulnerabilities", "vector": {"text": "remote code execution in a logger", "k": 5}}.
-    `text` needs an embedding that describeCatalog lists for the type; or send your own vector as `near`,
-    with its `model`. `minScore` drops weak matches, and an `alpha` below 1 mixes in a keyword score.
-    `where`, `select` and `expand` are as in findRecords, and `where` applies before the best `k` are taken.
-    Returns {records, related, truncated}, with at most 100 records.
+    `search` needs no model, and adds `passages`; a "quoted phrase" must appear. `vector` ranks by meaning
+    alone: its `text` needs an embedding that describeCatalog lists, or send your own `near` and `model`.
+    The other arguments are findRecords', and `where` applies first.
     """
-    if arguments.get("vector") is None:
-        raise invalid("/vector", 'this key is required, like {"text": "what to look for", "k": 5}')
+    if not arguments.keys() & {"vector", "search"}:
+        raise invalid("/vector", 'this key is required, or else search, like {"text": "what to look for"}')
     return await _query(runtime, scope, arguments, SEARCH_CEILINGS)
 
 
-async def _query(runtime: Runtime, scope: Scope, arguments: JsonObject, ceilings: Ceilings) -> Result:
+async def _query(runtime: Runtime, scope: Scope, arguments: JsonObject, ceilings: Ceilings) -> Listing:
     document = {key: value for key, value in arguments.items() if key != "cursor"}
     if type(document.get("limit")) is int:
         document["limit"] = min(document["limit"], ceilings.rows)
     reply: JsonObject = for_a_model(await runtime.search.query(scope, document, ceilings))
     reply["truncated"] = reply.pop("nextCursor") is not None
-    # Cutting records would leave their neighbours unexplained.
-    return reply if reply["related"] else fitted(reply, "groups" if "groups" in reply else "records")
+    key = "groups" if "groups" in reply else "records"
+    parts = [key, "related.*.records", "related.*.edges", "related.*.related"]
+    narrower = "narrow where, lower limit, select fewer paths, or let count or groupBy do the adding"
+    # Unasked, cutting records would leave their neighbours unexplained.
+    return Listing(reply, parts, narrower, uncut=reply if reply["related"] else fitted(reply, key))
 
 
-@tool("readSubject", SubjectRequest, Effect.READS)
-async def read_subject(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
-    """Read everything known about one thing: its records of every content type and variant.
-
-    Returns {objectType, recordId, title, contents: {contentType: [records]}, missingRequired}. A flat
-    object's `recordId` is its key.
-    """
-    return await runtime.reader.subject(scope, parse(SubjectRequest, arguments))
+@tool("readSubject", Subject, Effect.READS)
+async def read_subject(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
+    """Read one thing's records of every content type. Give `ref`, or objectType and recordId."""
+    return Listing(
+        await runtime.refs.subject(scope, arguments), ["contents.*"], "use findRecords with select"
+    )
 
 
-@tool("writeRecord", _Envelope, Effect.OVERWRITES)
-async def write(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
-    """Create a record, or replace it whole, from its envelope. Returns {status, record, warnings}.
-
-    `data` must fit the content type's schema, which describeCatalog shows. To add a content type to a
-    subject, copy `recordId` and `concept` from one of its records. With no `recordId`, the primary
-    identifier needs its `issuer`. `expectedRevision` refuses the write if the record has changed since you
-    read it; 0 means that it must not exist. For an item of listPending, add
-    "_system": {"provenance": {"basedOn": {"<source>": <sourceRevision>}}}, which takes it off the list.
-    """
-    return await runtime.content.write(scope, arguments)
+@tool("readHistory", _History, Effect.READS)
+async def read_history(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
+    """List a record's revisions, newest first: who changed what, when and why. Give `ref`, or its address."""
+    return await paged(lambda asked: runtime.refs.history(scope, asked), arguments)
 
 
 @tool("listPending", PendingRequest, Effect.READS)
-async def list_pending(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Result:
+async def list_pending(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
     """List the subjects that have a `source` record, and a `contentType` record that is missing or stale.
 
-    Returns {items: [{recordId, sourceRevision, reason}], nextCursor}. For each item, call readSubject and
-    then writeRecord. More may follow until `nextCursor` is null.
+    For each, call readSubject and then writeRecord. More may follow until `nextCursor` is null.
     """
-    return await runtime.feeds.pending(scope, parse(PendingRequest, arguments))
+    return await paged(lambda asked: runtime.feeds.pending(scope, parse(PendingRequest, asked)), arguments)
 
 
-TOOLS = (describe, find, search, read_subject, write, list_pending)
+async def paged(read: Callable[[JsonObject], Awaitable[Answer]], arguments: JsonObject) -> Listing:
+    """A page of `items`, which `read` gives for the arguments `limit` and `cursor`."""
+    narrower = "go on from nextCursor, if there is one"
+    return Listing(
+        await read(arguments), ["items"], narrower, shorter=lambda n: read(arguments | {"limit": n})
+    )
+
+
+TOOLS = (describe, find, search, read_subject, read_history, list_pending)

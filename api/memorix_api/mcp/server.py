@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 from memorix_api.calls import Call
 from memorix_api.departure import while_connected
 from memorix_api.gateway import as_refusal
-from memorix_api.mcp import analytics, objects, records
+from memorix_api.mcp import analytics, memory, objects, records, writing
 from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Result, Tool, advice
 from memorix_api.routing import with_warnings
 from memorix_data.errors import Code, Issue, MemorixError
@@ -22,7 +22,10 @@ from memorix_data.format.limits import MIB
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.values import Json, JsonObject, check_storable
 
-TOOLS = {tool.name: tool for tool in (*objects.TOOLS, *records.TOOLS, *analytics.TOOLS)}
+TOOLS = {
+    tool.name: tool
+    for tool in (*memory.TOOLS, *objects.TOOLS, *records.TOOLS, *writing.TOOLS, *analytics.TOOLS)
+}
 
 _TURN = "memorix.mcp"
 _LARGEST_ENVELOPE = MIB
@@ -42,7 +45,7 @@ class Turn:
     call: Call
     envelope: bytes
     arguments: JsonObject
-    warnings: Sequence[Issue]
+    warnings: list[Issue]
     structured: list[orjson.Fragment] = field(default_factory=list)
     """The tool's result, once it has one."""
 
@@ -96,8 +99,8 @@ class Turn:
 def _listed(tool: Tool) -> types.Tool:
     annotations = types.ToolAnnotations(
         read_only_hint=tool.effect is Effect.READS,
-        destructive_hint=tool.effect is Effect.OVERWRITES,
-        idempotent_hint=tool.effect is not Effect.ADDS,
+        destructive_hint=tool.effect in (Effect.OVERWRITES, Effect.ADDS_OR_OVERWRITES),
+        idempotent_hint=tool.effect not in (Effect.ADDS, Effect.ADDS_OR_OVERWRITES),
         open_world_hint=False,
     )
     return types.Tool(
@@ -105,13 +108,13 @@ def _listed(tool: Tool) -> types.Tool:
     )
 
 
-_LISTED = [_listed(tool) for tool in TOOLS.values()]
+LISTED = [_listed(tool) for tool in TOOLS.values()]
 
 
 async def _list_tools(
     context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=_LISTED)
+    return types.ListToolsResult(tools=LISTED)
 
 
 async def _call_tool(
@@ -124,7 +127,7 @@ async def _call_tool(
     assert context.request is not None
     turn: Turn = context.request.scope[_TURN]
     try:
-        answer = await TOOLS[params.name].answer(turn.call, turn.arguments)
+        answer = await TOOLS[params.name].answer(turn.call, turn.arguments, turn.warnings)
     except Exception as error:
         request_id = turn.call.exchange.request_id
         refusal = as_refusal(error, request_id)
@@ -133,7 +136,7 @@ async def _call_tool(
         )
     if not turn.warnings:
         return _result(turn, answer)
-    if TOOLS[params.name] in records.TOOLS and not isinstance(answer, str):
+    if TOOLS[params.name] not in objects.TOOLS and not isinstance(answer, str):
         return _result(turn, with_warnings(answer, turn.warnings))
     # Any key of a flat object may be one of its fields, so its warnings stand beside it.
     result = _result(turn, answer)
