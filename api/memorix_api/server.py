@@ -20,17 +20,18 @@ from memorix_data.errors import StartupError
 from memorix_data.settings import Settings
 from memorix_data.storage.deployment import check_deployment
 from memorix_data.storage.embedded import embedded_mongodb
+from memorix_data.storage.embedded.sharing import Sharing
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def main(**options: Any) -> int:
-    """Serve until told to stop, and return the exit status. An option that is not None beats its variable."""
+def main(*, on_demand: bool = False, **options: Any) -> int:
+    """Serve until told to stop, and return the exit status. `on_demand`, its last client's end tells it."""
     for number in _STOP_SIGNALS:
         if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             signal.signal(number, _stop)
     try:
-        serve(_settings({name: value for name, value in options.items() if value is not None}))
+        serve(settings_from(options), on_demand=on_demand)
     except StartupError as error:
         print(error, file=sys.stderr)
         return 1
@@ -38,7 +39,7 @@ def main(**options: Any) -> int:
         return 0
 
 
-def serve(settings: Settings) -> NoReturn:
+def serve(settings: Settings, *, on_demand: bool = False) -> NoReturn:
     """Ends only by an exception. The workers then finish their queued writes, and mongod stops last."""
     observability.configure(settings)
     with ExitStack() as running:
@@ -46,9 +47,11 @@ def serve(settings: Settings) -> NoReturn:
         listener = running.enter_context(_listen(settings, settings.port, "--port"))
         if settings.grpc_port:
             running.enter_context(_reserve_for_grpc(settings, settings.grpc_port))
+        sharing = None
         if settings.mongo_url is None:
             url = running.enter_context(embedded_mongodb(settings.data_dir, settings.mongod))
             settings = settings.model_copy(update={"mongo_url": SecretStr(url)})
+            sharing = Sharing.of(settings.data_dir)
         else:
             check_deployment(settings.mongo_url.get_secret_value())
         metrics = running.enter_context(tempfile.TemporaryDirectory(prefix="memorix-metrics-"))
@@ -56,12 +59,22 @@ def serve(settings: Settings) -> NoReturn:
         workers = Workers(settings, listener)
         running.callback(workers.stop)
         workers.start()
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        root = settings.root_path
-        url = f"http://{host}:{settings.port}{root}"
+        if sharing:
+            running.enter_context(sharing.announced(_url(settings, _nearest_address(listener))))
+        url, root = _url(settings, settings.host), settings.root_path
         also = f"; gRPC on port {settings.grpc_port}" if settings.grpc_port else ""
         print(f"Memorix is ready at {url} (API reference at {root}/docs{also})", flush=True)
-        workers.supervise()
+        workers.supervise(until=sharing.withdraw_if_unused if sharing and on_demand else None)
+        _stop()
+
+
+def _url(settings: Settings, host: str) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}{settings.root_path}"
+
+
+def _nearest_address(listener: socket.socket) -> str:
+    host: str = listener.getsockname()[0]
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def _stop(*_: object) -> NoReturn:
@@ -71,7 +84,9 @@ def _stop(*_: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _settings(options: dict[str, Any]) -> Settings:
+def settings_from(options: dict[str, Any]) -> Settings:
+    """An option that is not None beats its variable."""
+    options = {name: value for name, value in options.items() if value is not None}
     try:
         return Settings(**options)
     except ValidationError as error:

@@ -14,9 +14,9 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from multiprocessing.connection import Connection, wait
-from typing import NoReturn
 
 import structlog
 from prometheus_client.multiprocess import mark_process_dead
@@ -27,6 +27,7 @@ from memorix_data.settings import Settings
 
 _REQUEST_GRACE_SECONDS = 20
 _STOP_SECONDS = 50
+_LOOK_SECONDS = 2
 # glibc would raise these to 32 MiB and more, and each driver thread's arena would then keep the buffers
 # of its largest replies, which doubles what large pages cost. It reads them as a process starts.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**22), "MALLOC_TRIM_THRESHOLD_": str(2**23)}
@@ -50,11 +51,11 @@ class Workers:
         for worker in others:
             worker.wait_until_ready()
 
-    def supervise(self) -> NoReturn:
-        """Replace each worker that dies, for as long as it takes."""
-        while True:
+    def supervise(self, until: Callable[[], bool] | None = None) -> None:
+        """Replace each worker that dies, for as long as it takes, or `until` that is true."""
+        while not (until and until()):
             if len(self._workers) == self._settings.workers:
-                wait([worker.process.sentinel for worker in self._workers])
+                wait([worker.process.sentinel for worker in self._workers], _LOOK_SECONDS if until else None)
             for worker in [worker for worker in self._workers if not worker.process.is_alive()]:
                 log.error("worker died", pid=worker.process.pid, exit_code=worker.process.exitcode)
                 self._workers.remove(worker)

@@ -25,6 +25,8 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")
 @dataclass(frozen=True)
 class Invocation:
     url: str = DEFAULT_URL
+    has_url: bool = False
+    """Whether the user named it."""
     org: str | None = None
     key: str | None = field(default=None, repr=False)
     caller: str | None = None
@@ -77,6 +79,8 @@ def common_options(
         for name, value in given.items()
         if value is not None and not (context.obj and _is_from_variable(context, name))
     }
+    if "url" in changes:
+        changes["has_url"] = True
     context.obj = replace(context.obj or Invocation(), **changes)
 
 

@@ -18,6 +18,7 @@ from memorix_cli import (
     validation,
 )
 from memorix_cli.invocation import Invocation, command
+from memorix_cli.mcp import mcp
 from memorix_cli.serve import serve
 
 
@@ -57,6 +58,7 @@ def _leading_options(
 app = _group(
     "Run and use a Memorix data service.",
     serve=serve,
+    mcp=mcp,
     land=landing.land,
     get=records.get,
     query=queries.query,

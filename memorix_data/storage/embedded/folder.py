@@ -48,6 +48,10 @@ class Folder:
         return self.path / "mongod.log"
 
     @property
+    def lock(self) -> Path:
+        return self.path / "service.lock"
+
+    @property
     def key_file(self) -> Path:
         return self.path / "key"
 
@@ -65,13 +69,13 @@ class Folder:
         """The last run's port and password where they still serve. Refuses another release series."""
         last = self.last_server()
         if last is None:
-            return Server(version, _free_port(0), secrets.token_urlsafe(24))
+            return Server(version, free_port(), secrets.token_urlsafe(24))
         if _series(last.version) != _series(version):
             raise StartupError(
                 f"The data in {self.path.parent} was written by MongoDB {last.version}, not {version}: "
                 f"name a {_series(last.version)} mongod in MEMORIX_MONGOD, or use another --data-dir."
             )
-        return Server(version, _free_port(last.port), last.password)
+        return Server(version, free_port(last.port), last.password)
 
     def record(self, server: Server) -> None:
         _write_privately(self._server_file, json.dumps(asdict(server)))
@@ -84,31 +88,44 @@ class Folder:
         return key
 
 
+def private_folder(data_dir: Path) -> Folder:
+    folder = Folder(data_dir.expanduser().resolve() / "mongodb")
+    try:
+        folder.database.mkdir(parents=True, exist_ok=True)
+        folder.path.chmod(0o700)
+    except OSError as error:
+        raise _unwritable(data_dir, error) from error
+    return folder
+
+
 @contextmanager
 def locked_folder(data_dir: Path) -> Iterator[Folder]:
     """The folder, held against other services. The system frees the lock however this process ends."""
-    folder = Folder(data_dir.expanduser().resolve() / "mongodb")
+    folder = private_folder(data_dir)
     with ExitStack() as held:
         try:
-            folder.database.mkdir(parents=True, exist_ok=True)
-            folder.path.chmod(0o700)
-            held.enter_context(FileLock(folder.path / "service.lock", timeout=0, thread_local=False))
+            held.enter_context(FileLock(folder.lock, timeout=0, thread_local=False))
         except Timeout:
             raise StartupError(
-                f"The data folder {data_dir} is in use: stop the other service, or pass another --data-dir."
+                f"The data folder {data_dir} is in use: stop the other service, or the MCP clients that "
+                "started it, or pass another --data-dir."
             ) from None
         except OSError as error:
-            raise StartupError(
-                f"The data folder {data_dir} cannot be written ({error.strerror}): pass another --data-dir."
-            ) from error
+            raise _unwritable(data_dir, error) from error
         yield folder
+
+
+def _unwritable(data_dir: Path, error: OSError) -> StartupError:
+    return StartupError(
+        f"The data folder {data_dir} cannot be written ({error.strerror}): pass another --data-dir."
+    )
 
 
 def _series(version: str) -> str:
     return version.rpartition(".")[0]
 
 
-def _free_port(preferred: int) -> int:
+def free_port(preferred: int = 0) -> int:
     try:
         probe = socket.create_server((LOOPBACK, preferred))
     except OSError:
