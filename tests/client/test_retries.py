@@ -143,4 +143,6 @@ def test_importing_the_client_loads_neither_the_server_nor_a_driver():
     code = "import sys, memorix_client; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "httpx" in loaded
-    assert loaded.isdisjoint({"fastapi", "starlette", "motor", "pymongo", "pydantic", "memorix_data"})
+    assert loaded.isdisjoint(
+        {"fastapi", "starlette", "motor", "pymongo", "pydantic", "memorix_data", "langgraph"}
+    )
