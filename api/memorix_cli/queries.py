@@ -100,7 +100,7 @@ def query(
     memorix query projects -w status=active -g team --sum budgetUsd --sort sum:desc
     """
     whole = find.lstrip()[:1] in ("{", "@") or find == "-"
-    request = object_argument(find, "The query") if whole else {"find": find}
+    request: Part = object_argument(find, "The query") if whole else {"find": find}
     declared = Declared.of(invocation.client, request.get("find"))
     draft, read = _Draft(request, Wording(declared.find)), Clauses(declared, ignore_case)
     conditions = draft.filter(

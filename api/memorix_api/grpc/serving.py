@@ -51,7 +51,9 @@ async def serving(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
     # A message a little past the limit gets as far as the application, which names the limit.
     options = [("grpc.so_reuseport", 1), ("grpc.max_receive_message_length", Limit.BODY.most + MIB)]
     # Declared as streams, so that a request is read only once its key has been accepted.
-    methods = {name: grpc.stream_unary_rpc_method_handler(partial(_answer, app, name)) for name in _ROUTES}
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        name: grpc.stream_unary_rpc_method_handler(partial(_answer, app, name)) for name in _ROUTES
+    }
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(_SERVICE, methods)], options=options
     )

@@ -93,7 +93,7 @@ class Lags:
 
     def of(self, shelf: Shelf, recipe: Recipe) -> Lag:
         key = shelf.tenant.org, shelf.content_type.category, recipe
-        self._lags[key] = self._lags.pop(key, None) or Lag(shelf, recipe)
+        self._lags[key] = self._lags.pop(key) if key in self._lags else Lag(shelf, recipe)
         if len(self._lags) > _MOST_SETS:
             del self._lags[next(iter(self._lags))]
         return self._lags[key]
