@@ -25,6 +25,7 @@ class Run(TypedDict, total=False):
 
     reason: str | None
     step_id: str | None
+    run_id: str | None
 
 
 class LandOptions(Run, total=False):

@@ -18,6 +18,7 @@ class Mutation(TypedDict, total=False):
     reason: str | None
     step_id: str | None
     take_over: bool | None
+    run_id: str | None
 
 
 class AddressedMutation(Mutation, total=False):
@@ -88,10 +89,12 @@ class Records(Connection):
         return self._send("POST", f"{_CONTENT}/restore", body, repeatable=False)
 
     @call
-    def batch(self, items: Iterable[Mapping[str, Json]], *, atomic: bool = False) -> Steps[BatchReply]:
-        """Up to 1,000 writes, patches and deletes. Unless `atomic`, a failed item does not raise."""
+    def batch(
+        self, items: Iterable[Mapping[str, Json]], *, atomic: bool = False, run_id: str | None = None
+    ) -> Steps[BatchReply]:
+        """Up to 1,000 mutations, each of its `op`. Unless `atomic`, a failed item does not raise."""
         listed = list(items)
-        body = wire(items=listed, atomic=atomic)
+        body = wire(items=listed, atomic=atomic, run_id=run_id)
         return self._send("POST", f"{_CONTENT}/batch", body, repeatable=all(map(_is_plain_write, listed)))
 
     @call

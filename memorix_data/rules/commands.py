@@ -11,10 +11,13 @@ from memorix_data.format.address import Address
 from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
-from memorix_data.rules.effects import Effect, Link, VectorHead, VectorSet
+from memorix_data.rules.effects import Clock, Effect, Link, VectorHead, VectorSet
 from memorix_data.rules.visibility import is_deleted
 
 Status = Literal["created", "updated", "unchanged", "deleted"]
+EntryName: TypeAlias = tuple[str, ...]
+"""Names a row, a link or a sweep time in a run's journal."""
+ROW = "row"
 
 
 @dataclass(slots=True)
@@ -24,6 +27,9 @@ class Outcome:
     """What a batch reports beside the status."""
     row: JsonObject | None = None
     warnings: Iterable[Issue] = ()
+    before: JsonObject | None = None
+    """The row that it found, for a dry run's examples."""
+    irreversible: bool = False
 
 
 Result: TypeAlias = Outcome | MemorixError
@@ -49,10 +55,18 @@ class Slot:
     """Whether a sweep made its deletion."""
     foretold: tuple[Instant, ...] = ()
     """Those of its times that were still to come when they were given."""
+    stamps: dict[int, JsonObject] = field(default_factory=dict)
+    """For an undo, by revision: the run that made it, and the revision that it put back."""
 
     @property
     def live(self) -> JsonObject | None:
         return None if self.row is None or is_deleted(self.row) else self.row
+
+    @property
+    def clocks(self) -> dict[Clock, Instant | None]:
+        """The times that the directory keeps for the row, which go with it."""
+        observed, released = (self.observed_at, self.released_at) if self.row else (None, None)
+        return {"observedAt": observed, "releasedAt": released}
 
 
 @dataclass(slots=True)
@@ -85,6 +99,18 @@ class Lane(Enum):
 class Command(ABC):
     __slots__ = ()
     lane: ClassVar[Lane]
+    is_counted: ClassVar[bool] = True
+    """Whether its result shows in a run's counts."""
+
+    @property
+    def run_id(self) -> str | None:
+        """The run that it names itself, whatever its request's."""
+        return None
+
+    @property
+    def entry_name(self) -> EntryName:
+        """What it may change, as a run's journal names it. A carried run visits each name once."""
+        return ()
 
     @property
     @abstractmethod
@@ -108,6 +134,10 @@ class RowCommand(Command):
         return (self.address.record_id,)
 
     @property
+    def entry_name(self) -> EntryName:
+        return row_entry(self.address)
+
+    @property
     def as_of(self) -> Instant | None:
         """Its time, if it has to know of later observations and sweeps."""
         return None
@@ -121,6 +151,19 @@ class RowCommand(Command):
             **more,
         }
         return Outcome(status, summary, slot.live)
+
+
+def row_entry(address: Address) -> EntryName:
+    return (ROW, *address)
+
+
+def decided(command: Command, state: State) -> Result:
+    try:
+        return command.decide(state)
+    except MemorixError as error:
+        if isinstance(command, RowCommand):
+            error.about = {"recordId": command.address.record_id, "variant": command.address.variant}
+        return error.with_traceback(None)  # its frames would keep the whole round in memory
 
 
 def not_found(address: Address, revision: int | None = None) -> MemorixError:

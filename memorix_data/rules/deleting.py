@@ -8,6 +8,7 @@ import orjson
 
 from memorix_data.format.times import Instant, timestamp
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.checks import check_access, descriptor_of
 from memorix_data.rules.commands import Lane, Outcome, State, not_found
 from memorix_data.rules.effects import Erased
@@ -15,6 +16,12 @@ from memorix_data.rules.observation import last_observed, news_of, warn_if_foret
 from memorix_data.rules.writing import Change
 
 LEDGER_FORMAT = "memorix-deletion/1"
+
+
+def is_reversible(content_type: ContentType) -> bool:
+    """Whether a delete keeps what an undo needs."""
+    policy = descriptor_of(content_type).deletion
+    return policy.mode == "logical" or policy.keep_body
 
 
 @dataclass(slots=True)

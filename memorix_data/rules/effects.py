@@ -9,6 +9,8 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.discovery import Found
 
+Clock: TypeAlias = Literal["observedAt", "releasedAt"]
+
 
 @dataclass(slots=True)
 class Revised:
@@ -43,8 +45,31 @@ class Observed:
     """A row gets a last-observed time, which is no part of it and makes no revision."""
 
     address: Address
-    at: Instant
-    clock: Literal["observedAt", "releasedAt"] = "observedAt"
+    at: Instant | None
+    clock: Clock = "observedAt"
+    put_back: bool = False
+    """It replaces a later time too, and None removes it."""
+
+
+@dataclass(slots=True)
+class Swept:
+    """A mapping's sweep time changes."""
+
+    content_type: ContentType
+    mapping_id: str
+    before: Instant | None
+    times: dict[str, Instant]
+    """Those of all the route's mappings, afterwards."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stamped:
+    """A stored revision, or ledger entry, gets notes that are no part of its record."""
+
+    category: str
+    in_ledger: bool
+    key: str
+    notes: JsonObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,4 +143,6 @@ class VectorStored:
     created_at: Instant
 
 
-Effect: TypeAlias = Revised | Erased | Observed | BodyDropped | Link | Rediscovered | VectorStored
+Effect: TypeAlias = (
+    Revised | Erased | Observed | Swept | Stamped | BodyDropped | Link | Rediscovered | VectorStored
+)

@@ -7,7 +7,7 @@ from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.address import Address, checked_key
 from memorix_data.format.envelope import unknown_roots
 from memorix_data.format.limits import Limit
-from memorix_data.format.paths import field_at
+from memorix_data.format.paths import Path, field_at
 from memorix_data.format.shapes import parse
 from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import Json, JsonObject, check_storable
@@ -139,13 +139,20 @@ def _record_id(envelope: JsonObject, draft: JsonObject, content_type: ContentTyp
     raise invalid("/concept/identifiers/primary/issuer", "V2-REQUIRED", message)
 
 
+def paths_in(values: JsonObject, remove: list[str]) -> tuple[dict[Path, Json], tuple[Path, ...]]:
+    """A request's `set` and `remove`, checked."""
+    check_storable(values, Code.RECORD_INVALID, UNSTORABLE, "/set")
+    check_storable(remove, Code.RECORD_INVALID, UNSTORABLE, "/remove")
+    return (
+        {writable_path(text, pointer("set", text)): value for text, value in values.items()},
+        tuple(writable_path(text, pointer("remove", n)) for n, text in enumerate(remove)),
+    )
+
+
 def plan_patch(visible: Visible, scope: Scope, request: PatchRequest) -> Patch | Delete:
     content_type, address = locate(visible, request)
     descriptor_of(content_type)
-    check_storable(request.set, Code.RECORD_INVALID, UNSTORABLE, "/set")
-    check_storable(request.remove, Code.RECORD_INVALID, UNSTORABLE, "/remove")
-    values = {writable_path(text, pointer("set", text)): value for text, value in request.set.items()}
-    removals = tuple(writable_path(text, pointer("remove", n)) for n, text in enumerate(request.remove))
+    values, removals = paths_in(request.set, request.remove)
     patch = Patch(content_type, address, Author(scope.caller, request, "patch"), values, removals)
     return patch_or_delete(patch, request.patch_id)
 
@@ -181,4 +188,6 @@ def plan_item(visible: Visible, scope: Scope, item: Json) -> Command:
             return plan_patch(visible, scope, parse(PatchRequest, request))
         case "delete":
             return plan_delete(visible, scope, parse(DeleteRequest, request))
-    raise MemorixError.at(Code.BAD_REQUEST, "/op", "expected 'write', 'patch' or 'delete'")
+        case "restore":
+            return plan_restore(visible, scope, parse(RestoreRequest, request))
+    raise MemorixError.at(Code.BAD_REQUEST, "/op", "expected 'write', 'patch', 'delete' or 'restore'")

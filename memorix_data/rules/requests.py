@@ -10,9 +10,14 @@ from memorix_data.format.shapes import SentTime, Shape, Text
 
 Revision = Annotated[int, Field(ge=1, lt=10**12)]
 Note = Annotated[str, Field(max_length=4096)]
+RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,64}$")]
 
 
-class Attributed(Shape):
+class InRun(Shape):
+    run_id: RunId | None = Field(None, description="The run that this belongs to. History shows it.")
+
+
+class Attributed(InRun):
     """Why a change is made, and by which step."""
 
     reason: Note | None = Field(None, description="Kept in the history or the ledger.")
@@ -52,6 +57,7 @@ class WriteRequest(TypedDict):
     reason: NotRequired[str]
     stepId: NotRequired[str]
     takeOver: NotRequired[bool]
+    runId: NotRequired[str]
 
 
 class PatchRequest(Options, Addressed):
@@ -71,8 +77,10 @@ class RestoreRequest(Options, Addressed):
     )
 
 
-class BatchRequest(Shape):
-    items: list[Any] = Field(description="Envelopes, or patch and delete requests that say so in `op`.")
+class BatchRequest(InRun):
+    items: list[Any] = Field(
+        description="Envelopes, or patch, delete and restore requests that say so in `op`."
+    )
     atomic: bool = False
 
 
@@ -127,10 +135,28 @@ class LinkItem(Shape):
     data: dict[str, Any] | None = None
 
 
-class LinksRequest(Shape):
+class LinksRequest(InRun):
     items: list[Any]
     observed_at: SentTime | None = None
 
 
-class DiscoverRequest(Shape):
+class DiscoverRequest(InRun):
     relationship_definition_id: str
+
+
+class RunRequest(Attributed):
+    """What starts a run that the service carries on. Its `runId` names the new run."""
+
+    take_over: bool = Field(False, description="Passes the owner check.")
+    allow_erase: bool = Field(False, description="Allows deletes that cannot be undone.")
+    dry_run: bool = False
+
+
+class UpdateRequest(RunRequest):
+    find: Text = Field(description="An object type, or `objectType/contentType`.")
+    where: dict[str, Any] | None = Field(None, description="As in a query.")
+    max_records: Annotated[int, Field(ge=0, lt=2**63)]
+    set: dict[str, Any] = Field({}, description="Values by dotted path, as in a patch.")
+    remove: list[str] = Field([])
+    map: dict[str, Any] = Field({}, description="A mapping's `map`, which reads the record.")
+    delete: bool = False

@@ -9,6 +9,7 @@ from memorix_data.errors import Issue, MemorixError
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.commands import Command, Result
+from memorix_data.rules.runs import STATUSES
 from memorix_data.services.replies import Results
 from memorix_data.services.writer import Plan
 
@@ -49,7 +50,7 @@ class Report:
         """About the request as a whole."""
         self._examples: dict[tuple[str, str], Issue] = {}
         self._alike: Counter[tuple[str, str]] = Counter()
-        self.counts = dict.fromkeys(("created", "updated", "unchanged", "deleted", "failed"), 0)
+        self.counts = dict.fromkeys(STATUSES, 0)
 
     @property
     def begun(self) -> bool:

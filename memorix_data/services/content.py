@@ -54,7 +54,8 @@ class Content:
         scope.require(Grant.WRITE)
         Limit.BATCH.check(len(request.items), "/items")
         plan = plan_each(request.items, lambda visible: partial(plan_item, visible, scope))
-        results = await self._writer.submit(scope, plan, Mode.ATOMIC if request.atomic else Mode.EACH)
+        mode = Mode.ATOMIC if request.atomic else Mode.EACH
+        results = await self._writer.submit(scope, plan, mode, run_id=request.run_id)
         if request.atomic:
             failures = ((n, each) for n, each in enumerate(results) if isinstance(each, MemorixError))
             # An issue takes its item's own code, which says more than a rule of the envelope does.

@@ -13,6 +13,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.rules.commands import Command, Outcome, Result
+from memorix_data.rules.runs import Part
 from memorix_data.rules.visibility import shown
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing.commit import commit
@@ -53,6 +54,7 @@ class Ticket:
     keeps_row: bool
     done: asyncio.Future[None]
     """Its job's."""
+    part: Part | None = None
     result: Result | None = None
     failure: Exception | None = None
     """Why its whole transaction failed. With neither this nor a result, it has to be planned again."""
@@ -152,6 +154,7 @@ class Queue:
                     callers,
                     atomic=mode is Mode.ATOMIC,
                     dry=mode is Mode.DRY,
+                    parts={n: ticket.part for n, ticket in enumerate(tickets) if ticket.part},
                 )
             except Withdrawn:
                 continue
@@ -170,7 +173,7 @@ class Queue:
             else:
                 for ticket, result in zip(tickets, results, strict=False):
                     if isinstance(result, Outcome) and not ticket.keeps_row:
-                        result.row = None
+                        result.row = result.before = None
                     ticket.result = result
                 tickets = tickets[len(results) :]
                 continue

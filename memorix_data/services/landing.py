@@ -18,6 +18,7 @@ from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Command, Outcome, Result, Slot
+from memorix_data.rules.deleting import is_reversible
 from memorix_data.rules.landing import Complete, mapping_for
 from memorix_data.rules.mutations import address_in
 from memorix_data.rules.observation import (
@@ -28,6 +29,7 @@ from memorix_data.rules.observation import (
     warn_if_foretold,
 )
 from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
+from memorix_data.rules.sweep_times import NoteSweep
 from memorix_data.rules.sweeping import MAPPING_ID, Sweep, is_spared, orphan_warnings, speaks_for
 from memorix_data.rules.visibility import shown
 from memorix_data.scope import Grant, Scope
@@ -40,6 +42,7 @@ from memorix_data.services.writer import Writer
 from memorix_data.storage import records, routes
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing import fences
 
 
 class Landing:
@@ -62,7 +65,9 @@ class Landing:
         room, turn = Limit.PAGE.most, repeats.first_turn
         while turn:
             for step in _dry_steps(turn) if request.dry_run else steps(sorted(chain.from_iterable(turn))):
-                landed = await self._writer.submit(scope, payloads.plan(step), mode, admitted=bool(results))
+                landed = await self._writer.submit(
+                    scope, payloads.plan(step), mode, admitted=bool(results), run_id=request.run_id
+                )
                 for index, each in zip(step, landed, strict=True):
                     results[index] = each
                     if isinstance(each, Outcome) and each.row:
@@ -93,7 +98,9 @@ class Landing:
         lost, landers = await _find_lost(tenant, content_type, swept, request, swept_at)
         leaves_time = not request.dry_run and speaks_for(content_type, scope.caller)
         if leaves_time and dated is not None and is_latest(dated, swept_at, now):
-            await routes.record_sweep(tenant, content_type, swept.id, dated)
+            await self._writer.run(scope, lambda _: NoteSweep(content_type, swept.id, dated), request.run_id)
+            # A flush only reads the time, so it would not conflict. If it wrote there, all landings would.
+            await fences.pin(tenant, None)
             # Until now, an older landing could still create rows behind the first search.
             lost, landers = await _find_lost(tenant, content_type, swept, request, swept_at)
 
@@ -107,9 +114,14 @@ class Landing:
         report.warnings += orphan_warnings(current.catalog, swept, landers)
         for addresses in steps(lost):
             report.add(
-                await self._writer.submit(scope, plan_each(addresses, planner), mode, admitted=report.begun)
+                await self._writer.submit(
+                    scope, plan_each(addresses, planner), mode, admitted=report.begun, run_id=request.run_id
+                )
             )
-        return {**report.to_json(), "dryRun": True} if request.dry_run else report.to_json()
+        if not request.dry_run:
+            return report.to_json()
+        irreversible = 0 if is_reversible(content_type) else report.counts["deleted"]
+        return {**report.to_json(), "dryRun": True, "irreversible": irreversible}
 
     async def complete(self, scope: Scope, request: CompleteRequest) -> replies.Results:
         """Fill missing paths in every variant of the records named, or of all."""
@@ -128,7 +140,11 @@ class Landing:
         async for addresses in self._addresses(
             Tenant(self._client, scope.org), content_type, request.record_ids
         ):
-            report.add(await self._writer.submit(scope, plan_each(addresses, planner), admitted=report.begun))
+            report.add(
+                await self._writer.submit(
+                    scope, plan_each(addresses, planner), admitted=report.begun, run_id=request.run_id
+                )
+            )
         return report.to_json()
 
     async def _addresses(

@@ -31,7 +31,7 @@ class Linking:
         Limit.BATCH.check(len(request.items), "/items")
         observed_at = parse_instant(request.observed_at)
         plan = plan_each(request.items, lambda visible: lambda item: plan_link(visible, item, observed_at))
-        return Report("items").add(await self._writer.submit(scope, plan)).to_json()
+        return Report("items").add(await self._writer.submit(scope, plan, run_id=request.run_id)).to_json()
 
     async def discover(self, scope: Scope, request: DiscoverRequest) -> replies.Discovered:
         """Give the records that are older than a definition's rules their edges. Safe to repeat."""
@@ -48,7 +48,9 @@ class Linking:
         for content_type in filter(visible.sees, holders):
             async for rows in records.walk(Tenant(self._client, scope.org), content_type, []):
                 plan = plan_each([address for address, _ in rows], _rediscovery)
-                for result in await self._writer.submit(scope, plan, admitted=scanned > 0):
+                for result in await self._writer.submit(
+                    scope, plan, admitted=scanned > 0, run_id=request.run_id
+                ):
                     scanned += 1
                     if isinstance(result, MemorixError):
                         failures.add([result])

@@ -21,7 +21,7 @@ from memorix_data.storage.open_files import room_for
 from memorix_data.storage.packs import load_metadata
 from memorix_data.storage.writing import org_locks
 from memorix_data.storage.writing.org_locks import OrgLock, OrgLocked
-from memorix_data.storage.writing.provision import provision
+from memorix_data.storage.writing.provision import provision, provision_runs
 
 _METADATA = ("operational/packs", "operational/routes")
 _PIECE_BYTES = 2 * MIB
@@ -163,6 +163,9 @@ class _Loader:
         for entry in entries:
             if entry.collection not in self._collections:
                 raise invalid(entry.line, f"names {entry.collection!r:.200}, which cannot come here.")
+        of_runs = self._lock.tenant.of_runs
+        if any(self._collections[name] in of_runs for name in {entry.collection for entry in entries}):
+            await provision_runs(self._lock.tenant)
         documents = ((self._collections[entry.collection], entry.document) for entry in entries)
         if not await orgs.load(self._lock, documents):
             raise invalid(entries[0].line, f"to {entries[-1].line}: a document is repeated, or was altered.")

@@ -8,12 +8,14 @@ from typing import TypeAlias
 from memorix_data.errors import Code, MemorixError
 from memorix_data.metadata.visible import Visible
 from memorix_data.pacing import paced
-from memorix_data.rules.commands import Command, Outcome, Result
+from memorix_data.rules.commands import Command, Outcome, Result, RowCommand
+from memorix_data.rules.runs import Part, Refused, RunRefusal
 from memorix_data.scope import Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.group_commit import Job, Mode, Queue, Ticket
 from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.writing.provision import provision_runs
 from memorix_data.storage.writing.pulse import while_moving
 
 Plan: TypeAlias = Callable[[Visible], Iterable[Command | MemorixError]]
@@ -22,30 +24,46 @@ Plan: TypeAlias = Callable[[Visible], Iterable[Command | MemorixError]]
 It is called again if the packs change before the commands commit.
 """
 
+_MOST_PROVIDED = 4096
+
 
 class Writer:
     def __init__(self, client: Client, catalogs: Catalogs, queue_size: int) -> None:
         self._client = client
         self._catalogs = catalogs
         self._queue_size = queue_size
-        self._queues: dict[str, Queue] = {}
+        self._queues: dict[tuple[str, bool], Queue] = {}
+        """An org's carried runs have a queue of their own, so that no request waits for their flushes."""
+        self._provided: set[str] = set()
+        """The tokens of catalogs whose orgs have the collections of runs."""
 
-    async def run(self, scope: Scope, plan: Callable[[Visible], Command]) -> Outcome:
+    async def run(
+        self, scope: Scope, plan: Callable[[Visible], Command], run_id: str | None = None
+    ) -> Outcome:
         """Commit one command, or raise why not."""
-        [result] = await self.submit(scope, lambda visible: [plan(visible)], Mode.ONE)
+        [result] = await self.submit(scope, lambda visible: [plan(visible)], Mode.ONE, run_id=run_id)
         if isinstance(result, MemorixError):
             raise result
         return result
 
     async def submit(
-        self, scope: Scope, plan: Plan, mode: Mode = Mode.EACH, *, admitted: bool = False
+        self,
+        scope: Scope,
+        plan: Plan,
+        mode: Mode = Mode.EACH,
+        *,
+        admitted: bool = False,
+        run_id: str | None = None,
+        carried: bool = False,
     ) -> list[Result]:
         """Run commands in order. Once this returns, what they did is on a majority and journaled.
 
         A later part of a request that has begun to commit is `admitted`: a full queue does not refuse it.
         It waits for as long as the database answers. Once it has raised or been cancelled, none of the
-        commands starts to commit.
+        commands starts to commit. They belong to the run `run_id`, but for those that name another; a run
+        that takes no more refuses the whole request. The service's own steps of a run are `carried`.
         """
+        part = Part(run_id, scope, carried) if run_id else None
         results: dict[int, Result] = {}
         while True:
             visible = await self._catalogs.visible(scope)
@@ -54,21 +72,29 @@ class Writer:
             done = asyncio.Future[None]()
             for index, command in enumerate(planned):
                 if isinstance(command, MemorixError):
-                    results.setdefault(index, command)
-                elif index not in results:
-                    tickets[index] = Ticket(command, mode in (Mode.ONE, Mode.DRY), done)
+                    if not (part and mode.shares_flush and visible.catalog.token):
+                        results.setdefault(index, command)
+                        continue
+                    command = Refused(command)
+                if index not in results:
+                    own = command.run_id
+                    place = Part(own, scope) if own and own != run_id else part
+                    tickets[index] = Ticket(command, mode in (Mode.ONE, Mode.DRY), done, place)
             if tickets:
                 # An atomic request with a fault already still runs dry, so that every fault is reported.
                 run_as = Mode.DRY if mode is Mode.ATOMIC and results else mode
-                await self._commit(
-                    scope.org, Job(visible.catalog, run_as, list(tickets.values()), done), admitted
-                )
+                job = Job(visible.catalog, run_as, list(tickets.values()), done)
+                await self._commit(scope.org, job, admitted, carried)
             untouched = not admitted and not any(ticket.result for ticket in tickets.values())
             for index, ticket in tickets.items():
                 if ticket.failure:
                     results[index] = _item_failure(ticket.failure, mode, untouched)
+                elif isinstance(ticket.result, RunRefusal) and ticket.part is part:
+                    raise ticket.result
                 elif ticket.result:
                     results[index] = ticket.result
+            if part and mode.shares_flush:
+                await self._count_failures(part, tickets.values())
             if len(results) >= len(planned):
                 return [results[index] for index in range(len(planned))]
             if not mode.shares_flush:
@@ -81,10 +107,36 @@ class Writer:
         while self._queues:
             await asyncio.wait([flusher for queue in self._queues.values() for flusher in queue.flushers])
 
-    async def _commit(self, org: str, job: Job, admitted: bool) -> None:
-        queue = self._queues.get(org)
+    async def _count_failures(self, part: Part, tickets: Iterable[Ticket]) -> None:
+        """A transaction that failed took its count with it. A carried step that met BUSY is sent again."""
+        refused = []
+        for ticket in tickets:
+            if ticket.part is part and isinstance(error := ticket.failure, MemorixError):
+                if error.code is Code.BUSY and part.carried:
+                    raise error
+                if not isinstance(command := ticket.command, Refused):
+                    address = command.address if isinstance(command, RowCommand) else None
+                    refused.append(Refused(error, address, command.entry_name))
+        if refused:
+            await self.submit(
+                part.scope, lambda _: refused, admitted=True, run_id=part.run_id, carried=part.carried
+            )
+
+    async def _commit(self, org: str, job: Job, admitted: bool, carried: bool) -> None:
+        token = job.catalog.token
+        if (
+            token not in self._provided
+            and job.mode is not Mode.DRY
+            and any(each.part for each in job.tickets)
+        ):
+            await provision_runs(Tenant(self._client, org))
+            if len(self._provided) == _MOST_PROVIDED:
+                self._provided.clear()
+            self._provided.add(token)
+        key = org, carried
+        queue = self._queues.get(key)
         if queue is None:
-            queue = self._queues[org] = Queue(Tenant(self._client, org), partial(self._queues.pop, org))
+            queue = self._queues[key] = Queue(Tenant(self._client, org), partial(self._queues.pop, key))
         if queue.waiting and queue.waiting + len(job.tickets) > self._queue_size and not admitted:
             raise MemorixError(Code.BUSY, "This org's write queue is full.")
         queue.add(job)

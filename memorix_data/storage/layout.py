@@ -112,3 +112,24 @@ class Tenant:
     @property
     def fences(self) -> Collection:
         return self.collection(OPERATIONAL, "fences")
+
+    @property
+    def runs(self) -> Collection:
+        return self.collection(OPERATIONAL, "runs")
+
+    @property
+    def tallies(self) -> Collection:
+        return self.collection(OPERATIONAL, "run-tallies")
+
+    @property
+    def journal(self) -> Collection:
+        return self.collection(OPERATIONAL, "run-journal")
+
+    @property
+    def pipelines(self) -> Collection:
+        return self.collection(OPERATIONAL, "pipelines")
+
+    @property
+    def of_runs(self) -> list[Collection]:
+        """These are created with the org's first run."""
+        return [self.runs, self.tallies, self.journal, self.pipelines]

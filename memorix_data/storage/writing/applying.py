@@ -19,6 +19,8 @@ from memorix_data.rules.effects import (
     Observed,
     Rediscovered,
     Revised,
+    Stamped,
+    Swept,
     VectorStored,
 )
 from memorix_data.rules.observation import is_foretold
@@ -28,6 +30,7 @@ from memorix_data.storage.codec import encode, encode_row
 from memorix_data.storage.discovered import document_of
 from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import NUL, Tenant, address_key, directory_key, revision_key, row_key, under
+from memorix_data.storage.routes import route_key
 from memorix_data.storage.writing.writes import Writes
 
 _PRESENT = {"endedAt": {"$exists": False}}
@@ -43,6 +46,14 @@ def writes_for(tenant: Tenant, state: State, catalog: Catalog) -> Writes:
                 applier.erase(effect)
             case Observed():
                 applier.observe(effect)
+            case Swept():
+                sweeps = [{"mappingId": name, "at": at} for name, at in effect.times.items()]
+                applier.writes.update(
+                    tenant.routes, route_key(effect.content_type), {"$set": {"sweeps": sweeps}}
+                )
+            case Stamped():
+                kept_in = tenant.ledger if effect.in_ledger else tenant.revisions
+                applier.writes.update(kept_in(effect.category), effect.key, {"$set": effect.notes})
             case BodyDropped():
                 applier.writes.update(
                     tenant.ledger(effect.category), effect.entry_id, {"$unset": {"body": 1}}
@@ -68,7 +79,7 @@ class _Applier:
         self._erased: set[Address] = set()
         self._relied_on: set[Address] = set()
         self._new_entries: dict[Address, JsonObject] = {}
-        self._observed: dict[tuple[str, Instant], list[str]] = {}
+        self._observed: dict[tuple[str, Instant | None, bool], list[str]] = {}
 
     def revise(self, effect: Revised) -> None:
         content_type, address = effect.content_type, effect.address
@@ -123,7 +134,8 @@ class _Applier:
         if entry := self._new_entries.get(effect.address):
             entry[effect.clock] = effect.at
         else:
-            self._observed.setdefault((effect.clock, effect.at), []).append(directory_key(effect.address))
+            alike = effect.clock, effect.at, effect.put_back
+            self._observed.setdefault(alike, []).append(directory_key(effect.address))
 
     def erase(self, effect: Erased) -> None:
         tenant, address, category = self.tenant, effect.address, effect.content_type.category
@@ -195,10 +207,15 @@ class _Applier:
             )
 
     def finish(self, catalog: Catalog) -> None:
-        for (clock, at), keys in self._observed.items():
+        for (clock, at, put_back), keys in self._observed.items():
             # An update that changes nothing conflicts with nothing, hence the count.
-            change = {"$max": {clock: at}, "$inc": {"touches": 1}}
+            change = {"$set" if put_back else "$max": {clock: at}, "$inc": {"touches": 1}}
             self.writes.update_all(self.tenant.directory, {"_id": {"$in": keys}}, change)
+        if self._erased:  # the paths in a run's failures are the record's own keys
+            failed = {"address": {"$in": list(map(address_key, self._erased))}}
+            self.writes.update_all(
+                self.tenant.tallies, {"failures.address": failed["address"]}, {"$pull": {"failures": failed}}
+            )
         for subject in {Subject(address.object_type, address.record_id) for address in self._erased}:
             if remaining := self._rows_of(subject) - self._erased:
                 self._relied_on |= remaining

@@ -1,18 +1,20 @@
 """One flush: take a fence, read, let the rules decide, and write, all in one transaction."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from memorix_data.errors import MemorixError
 from memorix_data.format.limits import MIB, Limit
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.pacing import paced
-from memorix_data.rules.commands import Command, Result, RowCommand, State, rounds
+from memorix_data.rules.commands import Command, Result, State, decided, rounds
 from memorix_data.rules.effects import Revised
+from memorix_data.rules.runs import Part
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.applying import writes_for
+from memorix_data.storage.writing.journal import Bookkeeping
 from memorix_data.storage.writing.loading import load_state
 from memorix_data.storage.writing.transactions import Callers, transact
 
@@ -35,10 +37,12 @@ async def commit(
     *,
     atomic: bool,
     dry: bool,
+    parts: Mapping[int, Part],
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
     Unless `atomic` or `dry`, it may run only the first of them, and at least one.
+    `parts` holds, by index, the commands that belong to a run.
     Raises CatalogMovedError if `catalog`, under which the commands were planned, is no longer the org's.
     """
     whole = atomic or dry
@@ -49,10 +53,20 @@ async def commit(
             raise fences.CatalogMovedError
         results: list[Result] = []
         tally = _Tally(whole)
+        books = await Bookkeeping.open(tenant, parts.values(), fence, session) if parts else None
         for together in rounds(commands):
             state = await load_state(tenant, together, fence.now, session, whole)
-            results += await paced(tally.decide(together, state))
-            await writes_for(tenant, state, catalog).send(tenant.client, session)
+            if books:
+                placed = [(each, parts.get(n)) for n, each in enumerate(together, len(results))]
+                await books.load(placed, state)
+                decisions = books.decide(placed, state)
+            else:
+                decisions = (decided(command, state) for command in together)
+            results += await paced(tally.take(decisions, state))
+            writes = writes_for(tenant, state, catalog)
+            if books and not dry:
+                books.write(writes)
+            await writes.send(tenant.client, session)
             if tally.full:
                 break
         if dry or (atomic and any(isinstance(result, MemorixError) for result in results)):
@@ -74,27 +88,19 @@ class _Tally:
         self._bytes = self._edges = 0
         self._until: float | None = None
 
-    def decide(self, commands: Sequence[Command], state: State) -> Iterator[Result]:
+    def take(self, decisions: Iterator[Result], state: State) -> Iterator[Result]:
+        """Have commands decide, one by one, until the transaction is full."""
         until = self._until = self._until or time.monotonic() + _ENOUGH_SECONDS
-        effects = state.effects
-        for command in commands:
-            known = len(effects)
-            yield _decide(command, state)
+        effects, known = state.effects, 0
+        for result in decisions:
+            yield result
             for effect in effects[known:]:
                 if isinstance(effect, Revised):
                     self._bytes += effect.size
                     self._edges += len(effect.edges)
+            known = len(effects)
             if self._whole:
                 Limit.ATOMIC_BATCH.check(self._bytes)
             elif self._bytes > _ENOUGH_BYTES or self._edges > _ENOUGH_EDGES or time.monotonic() > until:
                 self.full = True
                 return
-
-
-def _decide(command: Command, state: State) -> Result:
-    try:
-        return command.decide(state)
-    except MemorixError as error:
-        if isinstance(command, RowCommand):
-            error.about = {"recordId": command.address.record_id, "variant": command.address.variant}
-        return error.with_traceback(None)  # its frames would keep the whole round in memory

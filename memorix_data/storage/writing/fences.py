@@ -40,6 +40,8 @@ class Fence:
     """The catalog that this transaction commits under."""
     now: Instant
     """Its write time."""
+    number: int = 0
+    """No other transaction that commits has this fence meanwhile."""
 
 
 async def enter(tenant: Tenant, session: Session) -> Fence:
@@ -55,7 +57,7 @@ async def enter(tenant: Tenant, session: Session) -> Fence:
         return Fence("", now)
     if fence.get("yieldUntil", 0) > now:
         raise TryAgain
-    return Fence(fence["catalog"], int(fence["written"]))
+    return Fence(fence["catalog"], int(fence["written"]), fence["_id"])
 
 
 async def current_token(tenant: Tenant, session: Session | None = None) -> str:

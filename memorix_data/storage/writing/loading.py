@@ -9,13 +9,16 @@ import orjson
 from memorix_data.errors import MemorixError
 from memorix_data.format.address import Address, Subject
 from memorix_data.format.limits import Limit
-from memorix_data.format.times import Instant, parse_instant
+from memorix_data.format.paths import field_at
+from memorix_data.format.times import INSTANTS, Instant, parse_instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Lane, RowCommand, Slot, State
 from memorix_data.rules.effects import Link
 from memorix_data.rules.linking import SetLink
-from memorix_data.rules.observation import is_foretold
+from memorix_data.rules.observation import OBSERVED_AT, is_foretold
+from memorix_data.rules.sweep_times import NoteSweep
+from memorix_data.rules.undoing import Revert
 from memorix_data.rules.vectors import StoreVector
 from memorix_data.rules.visibility import is_deleted, shown
 from memorix_data.rules.writing import Restore
@@ -25,6 +28,7 @@ from memorix_data.storage.layout import Tenant, address_key, directory_address, 
 from memorix_data.storage.records import load_observations
 from memorix_data.storage.routes import sweep_times
 from memorix_data.storage.vectors import load_heads
+from memorix_data.storage.writing.pasts import Pasts
 
 
 async def load_state(
@@ -56,6 +60,11 @@ async def load_state(
         for command in others:
             if isinstance(command, Restore):
                 await loader.earlier(command)
+            elif isinstance(command, NoteSweep):
+                route = command.content_type
+                loader.state.sweeps[route] = await sweep_times(tenant, route, session)
+        reverts = [command for command in others if isinstance(command, Revert)]
+        await Pasts(tenant, session, loader.state, loader.bodies).load(reverts)
     return loader.state
 
 
@@ -67,7 +76,7 @@ class _Loader:
         self.whole = whole
         self.budget = Limit.ATOMIC_BATCH.most
 
-    async def _bodies(self, collection: driver.Collection, where: Filter) -> list[JsonObject]:
+    async def bodies(self, collection: driver.Collection, where: Filter) -> list[JsonObject]:
         if not self.whole:
             page = await driver.find_within(collection, where, self.budget, session=self.session)
             if page.cut_short:
@@ -89,7 +98,7 @@ class _Loader:
     async def slots(self, content_type: ContentType, addresses: Iterable[Address]) -> None:
         absent = {row_key(address.record_id, address.variant): address for address in addresses}
         hidden: dict[str, Slot] = {}
-        for row in await self._bodies(self.tenant.rows(content_type), {"_id": {"$in": list(absent)}}):
+        for row in await self.bodies(self.tenant.rows(content_type), {"_id": {"$in": list(absent)}}):
             address = absent.pop(row["_id"])
             slot = self.state.slots[address] = Slot(row, row["revision"])
             if is_deleted(row):
@@ -97,7 +106,7 @@ class _Loader:
         if hidden:
             revisions, where = self.tenant.revisions(content_type.category), {"_id": {"$in": list(hidden)}}
             for entry in await driver.find(
-                revisions, where, projection=["validFrom", "writtenAt", "swept"], session=self.session
+                revisions, where, projection=["validFrom", "writtenAt", "swept", "asOf"], session=self.session
             ):
                 _note_deletion(hidden[entry["_id"]], entry, entry["writtenAt"])
         if absent:
@@ -107,14 +116,7 @@ class _Loader:
         """An address with no row goes on from its last ledger entry."""
         slots = {address_key(address): self.state.slots.setdefault(address, Slot()) for address in addresses}
         ledger, where = self.tenant.ledger(content_type.category), {"address": {"$in": list(slots)}}
-        keys = {
-            "_id": False,
-            "address": True,
-            "revision": True,
-            "validFrom": True,
-            "deletedAt": True,
-            "swept": True,
-        }
+        keys = ["address", "revision", "validFrom", "deletedAt", "swept", "asOf"]
         for entry in await driver.find(ledger, where, projection=keys, session=self.session):
             slot = slots[entry["address"]]
             if entry["revision"] > slot.revision:
@@ -155,8 +157,8 @@ class _Loader:
                 {"$group": {"_id": "$relationshipId", "last": {"$max": "$_id"}}},
             ]
             if keys := [each["last"] for each in await driver.aggregate(edges, latest, session=self.session)]:
-                for edge in await self._bodies(edges, {"_id": {"$in": keys}}):
-                    self.state.links[edge["relationshipId"]] = _link(edge, category)
+                for edge in await self.bodies(edges, {"_id": {"$in": keys}}):
+                    self.state.links[edge["relationshipId"]] = link_in(edge, category)
 
     async def earlier(self, restore: Restore) -> None:
         slot, address = self.state.slots[restore.address], restore.address
@@ -166,14 +168,14 @@ class _Loader:
         elif slot.row:
             # The revision before a logical delete also knows whether the record was archived.
             where = {"_id": revision_key(address, restore.revision or slot.revision - 1)}
-            found = await self._bodies(self.tenant.revisions(category), where)
+            found = await self.bodies(self.tenant.revisions(category), where)
             await histories.fill_in(
                 self.tenant, restore.content_type, (each["record"] for each in found), self.session
             )
             slot.earlier = found[0]["record"] if found else None if restore.revision else slot.row
         if slot.earlier is None:
             which = {"body.revision": restore.revision} if restore.revision else {"revision": slot.revision}
-            entries = await self._bodies(
+            entries = await self.bodies(
                 self.tenant.ledger(category), {"address": address_key(address), **which}
             )
             slot.earlier = entries[0].get("body") if entries else None
@@ -183,9 +185,13 @@ def _note_deletion(slot: Slot, entry: JsonObject, written_at: Instant) -> None:
     valid_from = slot.deleted_at = entry["validFrom"]
     slot.swept = "swept" in entry
     slot.foretold = (valid_from,) if is_foretold(valid_from, written_at) else ()
+    if "asOf" in entry:  # an undo took the row back, and with it what its landings had observed
+        slot.deleted_at = INSTANTS.start if entry["asOf"] is None else entry["asOf"]
+        own = parse_instant(field_at(slot.row, OBSERVED_AT))
+        slot.foretold = () if own is None or own == slot.deleted_at else (own,)
 
 
-def _link(edge: JsonObject, category: str) -> Link:
+def link_in(edge: JsonObject, category: str) -> Link:
     return Link(
         relationship_id=edge["relationshipId"],
         definition_id=edge["relationshipDefinitionId"],

@@ -47,6 +47,13 @@ _EDGES = [
     IndexModel([("relationshipDefinitionId", 1), ("_id", 1)], partialFilterExpression=BY_DEFINITION),
     _sparse("address"),
 ]
+_RUNS = [
+    IndexModel([("startedAt", 1), ("_id", 1)]),
+    _sparse("pipelineId", "startedAt", "_id"),
+    _sparse("tick", "pipelineId"),
+    _sparse("carried"),
+]
+_TALLIES = [_sparse("failures.address")]
 _SUPERSEDED = (
     "from.recordId_1_relationshipDefinitionId_1",
     "to.recordId_1_relationshipDefinitionId_1",
@@ -107,6 +114,19 @@ async def provision(
             for edges, name in product(outdated, _SUPERSEDED):
                 with suppress(OperationFailure):  # another worker has dropped it
                     await edges.drop_index(name)
+
+
+async def provision_runs(tenant: Tenant) -> None:
+    """An org that never names a run spends no files on them. The index made last says that all is there."""
+    async with driver.patiently():
+        if _RUNS[-1].document["name"] in await tenant.runs.index_information():
+            return
+    sharded = (await driver.describe(tenant.client)).sharded
+    wanted = [(tenant.journal, []), (tenant.pipelines, []), (tenant.tallies, _TALLIES), (tenant.runs, _RUNS)]
+    async with room_for(tenant.client, wanted):
+        with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+            for collection, indexes in wanted:
+                await _create(collection, indexes, sharded and collection is tenant.journal)
 
 
 async def _has_superseded(edges: Collection) -> bool:
