@@ -25,6 +25,7 @@ from memorix_data.services.orgs import Orgs
 from memorix_data.services.reader import Reader
 from memorix_data.services.refs import Refs
 from memorix_data.services.retention import Retention
+from memorix_data.services.runs import Bulk, Carrier, Runs, Undoing, Updating
 from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
 from memorix_data.services.wakeups import Wakeups
@@ -69,7 +70,11 @@ class Runtime:
         self.notes = Notes(catalogs, self.installer, self.content, executor)
         self.declaring = Declaring(client, self.installer, self.linking)
         self.orgs = Orgs(client, self.access)
+        updating, undoing = Updating(executor), Undoing(client, catalogs)
+        self.runs = Runs(client, cursors)
+        self.bulk = Bulk(client, writer, updating, undoing)
         self.duties: list[background.Duty] = [
+            Carrier(client, writer, {"update": updating.steps, "undo": undoing.steps}),
             Expirer(client, catalogs, writer),
             *(Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources),
         ]

@@ -42,6 +42,8 @@ class Scope:
     grants: frozenset[Grant] = frozenset()
     own_agents: frozenset[str] | None = None
     """The agents whose packs the caller may change; None for all."""
+    key_id: str | None = None
+    """The key that the request came with; None for the admin's, and in open mode."""
 
     def __post_init__(self) -> None:
         checked_org(self.org)

@@ -12,7 +12,18 @@ from memorix_api import explorer, graphql, mcp, observability
 from memorix_api.dispatch import Dispatch
 from memorix_api.gateway import Gateway
 from memorix_api.openapi import openapi_document
-from memorix_api.routes import analytics, keys, landing, metadata, orgs, queries, records, service, vectors
+from memorix_api.routes import (
+    analytics,
+    keys,
+    landing,
+    metadata,
+    orgs,
+    queries,
+    records,
+    runs,
+    service,
+    vectors,
+)
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
 from memorix_data.runtime import Runtime
@@ -25,6 +36,7 @@ _ROUTERS = (
     graphql.router,
     mcp.router,
     landing.router,
+    runs.router,
     vectors.router,
     metadata.router,
     keys.router,

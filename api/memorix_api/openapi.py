@@ -18,7 +18,7 @@ _SCOPE_HEADERS = {
     "x-memorix-caller": "Who is acting. By default the key's caller, else `anonymous`.",
     "x-memorix-agent-ids": "A comma list of the agents whose types the caller sees. By default, all.",
 }
-_STATUSES = {200: "Done.", 201: "Created.", 304: "Not modified."}
+_STATUSES = {200: "Done.", 201: "Created.", 202: "Started.", 304: "Not modified."}
 
 
 class Error(ItemError):
@@ -95,7 +95,10 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject
         operation["description"] = f"{description}\n\nWith keys on, this needs `{endpoint.needs}`.".strip()
     if endpoint.body:
         content = {"schema": schemas[_body_shape(endpoint)], "example": docs.example}
-        operation["requestBody"] = {"required": True, "content": {"application/json": content}}
+        operation["requestBody"] = {
+            "required": not docs.optional_body,
+            "content": {"application/json": content},
+        }
     elif docs.body_media_type:
         operation["requestBody"] = {
             "required": True,

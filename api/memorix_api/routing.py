@@ -74,6 +74,8 @@ class Docs:
     """Whether it can reply with plain text instead."""
     body_media_type: str | None = None
     """For a handler that reads the body itself."""
+    optional_body: bool = False
+    """Whether no body stands for `{}`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,9 @@ class Endpoint:
         if callable(answer):
             return answer
         created = 201 in self.docs.statuses and answer.get("status") == "created"
-        return Reply.json(with_warnings(answer, warnings) if warnings else answer, 201 if created else 200)
+        started = 202 in self.docs.statuses and "dryRun" not in answer
+        status = 201 if created else 202 if started else 200
+        return Reply.json(with_warnings(answer, warnings) if warnings else answer, status)
 
     async def _read(self, call: Call) -> tuple[dict[str, Any], list[Issue]]:
         arguments: dict[str, Any] = {}
@@ -115,7 +119,7 @@ class Endpoint:
         elif call.asgi["query_string"] and isinstance(self.needs, Grant):
             parse(_NoParameters, call.parameters())
         if self.body:
-            text = await call.body()
+            text = await call.body() or (b"{}" if self.docs.optional_body else b"")
             value, rounded = (
                 parse_with_warnings(text) if writes and self.docs.doubles else (parse_json(text), [])
             )

@@ -40,7 +40,8 @@ class Analytics(Connection):
         scope: str | None = None,
         at_valid_time: Time | None = None,
         at_tx_time: Time | None = None,
+        run_id: str | None = None,
     ) -> Steps[BatchReply]:
         """Patch each scope's values into the record that the rollup's `target` names."""
-        asked = wire(scope=scope, at_valid_time=at_valid_time, at_tx_time=at_tx_time)
+        asked = wire(scope=scope, at_valid_time=at_valid_time, at_tx_time=at_tx_time, run_id=run_id)
         return self._json(Request("POST", f"{_path(analytics_id)}/run", asked, repeatable=True))

@@ -14,6 +14,7 @@ from memorix_client.objects import Objects
 from memorix_client.operating import Operating
 from memorix_client.queries import Queries
 from memorix_client.records import Records
+from memorix_client.runs import Runs
 from memorix_client.steps import Item, Items, Pause, Request, Steps, as_item
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ _CONNECT_SECONDS = 5
 _UPLOAD_CHUNK = 256 * 1024
 
 
-class _Base(Metadata, Records, Landing, Queries, Analytics, Objects, Operating, Generic[HttpT]):
+class _Base(Metadata, Records, Landing, Runs, Queries, Analytics, Objects, Operating, Generic[HttpT]):
     _http_class: type[HttpT]
 
     def __init__(

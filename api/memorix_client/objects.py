@@ -44,10 +44,11 @@ class Objects(Connection):
         *,
         key: str | None = None,
         name: str | None = None,
+        run_id: str | None = None,
     ) -> Steps[JsonObject]:
         """`memory_ref` is `org::agent`. Returns `{id, type, ...fields}`."""
         arguments = wire(memory_ref=memory_ref, type=type, fields=fields, key=key, name=name)
-        return self._graphql("mutation", "createObject", arguments)
+        return self._graphql("mutation", "createObject", arguments, run_id=run_id)
 
     @call
     def get_object(self, ref: str) -> Steps[JsonObject | None]:
@@ -55,14 +56,16 @@ class Objects(Connection):
 
     @call
     def update_object(
-        self, ref: str, fields: Mapping[str, Json], *, reason: str | None = None
+        self, ref: str, fields: Mapping[str, Json], *, reason: str | None = None, run_id: str | None = None
     ) -> Steps[JsonObject]:
         """Merge `fields` into the object, one level deep."""
-        return self._graphql("mutation", "updateObject", wire(ref=ref, fields=fields, reason=reason))
+        return self._graphql(
+            "mutation", "updateObject", wire(ref=ref, fields=fields, reason=reason), run_id=run_id
+        )
 
     @call
-    def delete_object(self, ref: str, *, hard: bool = False) -> Steps[bool]:
-        return self._graphql("mutation", "deleteObject", wire(ref=ref, hard=hard))
+    def delete_object(self, ref: str, *, hard: bool = False, run_id: str | None = None) -> Steps[bool]:
+        return self._graphql("mutation", "deleteObject", wire(ref=ref, hard=hard), run_id=run_id)
 
     @call
     def find_objects(self, memory_ref: str, type: str, **search: Unpack[ObjectSearch]) -> Steps[JsonObject]:
@@ -70,10 +73,14 @@ class Objects(Connection):
         arguments = wire(memory_ref=memory_ref, type=type, **search)
         return self._graphql("query", "findObjects", arguments, "{ objects total }")
 
-    def _graphql(self, kind: str, field: str, arguments: JsonObject, selection: str = "") -> Steps[Json]:
+    def _graphql(
+        self, kind: str, field: str, arguments: JsonObject, selection: str = "", run_id: str | None = None
+    ) -> Steps[Json]:
         declared = ", ".join(f"${name}: {_ARGUMENT_TYPES[name]}" for name in arguments)
         passed = ", ".join(f"{name}: ${name}" for name in arguments)
         body = {"query": f"{kind} ({declared}) {{ {field}({passed}) {selection} }}", "variables": arguments}
+        if run_id is not None:
+            body["extensions"] = wire(run_id=run_id)
         reads = kind == "query"
         for attempt in count():
             reply = yield from self._send("POST", "/graphql", body, repeatable=reads)

@@ -51,11 +51,11 @@ class Operating(Connection):
 
     @call
     def purge_subject(
-        self, object_type: str, record_id: str, *, dry_run: bool | None = None
+        self, object_type: str, record_id: str, *, dry_run: bool | None = None, run_id: str | None = None
     ) -> Steps[JsonObject]:
         """Erase every content type and variant of a subject, and the rows about it."""
         return self._delete(
-            "/api/data/subject", object_type=object_type, record_id=record_id, dry_run=dry_run
+            "/api/data/subject", object_type=object_type, record_id=record_id, dry_run=dry_run, run_id=run_id
         )
 
     @call

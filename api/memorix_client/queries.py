@@ -111,12 +111,16 @@ class Queries(Connection):
 
     @call
     def relate(
-        self, items: Iterable[Mapping[str, Json]], *, observed_at: Time | None = None
+        self,
+        items: Iterable[Mapping[str, Json]],
+        *,
+        observed_at: Time | None = None,
+        run_id: str | None = None,
     ) -> Steps[BatchReply]:
         """Link and unlink: `{op?, relationshipDefinitionId, from, to, data?}` each."""
         listed = list(items)
         only_links = all(item.get("op", "link") == "link" for item in listed)
-        body = wire(items=listed, observed_at=observed_at)
+        body = wire(items=listed, observed_at=observed_at, run_id=run_id)
         return self._send("POST", _RELATIONSHIPS, body, repeatable=only_links)
 
     @iterator
@@ -134,15 +138,18 @@ class Queries(Connection):
         return self._listing(_RELATIONSHIPS, **filters, object_type=object_type, limit=page_size)
 
     @call
-    def discover(self, definition_id: str) -> Steps[JsonObject]:
+    def discover(self, definition_id: str, *, run_id: str | None = None) -> Steps[JsonObject]:
         """Run a definition's discovery rules on the records that are older than them."""
-        body = wire(relationship_definition_id=definition_id)
+        body = wire(relationship_definition_id=definition_id, run_id=run_id)
         return self._send("POST", f"{_RELATIONSHIPS}/discover", body, repeatable=True)
 
     @call
-    def put_vectors(self, model: str, items: Iterable[Mapping[str, Json]]) -> Steps[JsonObject]:
+    def put_vectors(
+        self, model: str, items: Iterable[Mapping[str, Json]], *, run_id: str | None = None
+    ) -> Steps[JsonObject]:
         """Store your own vectors: an address and `vector` each."""
-        return self._send("PUT", "/api/data/vectors", wire(model=model, items=list(items)), repeatable=True)
+        body = wire(model=model, items=list(items), run_id=run_id)
+        return self._send("PUT", "/api/data/vectors", body, repeatable=True)
 
     def _fetch(self, path: str, query: Mapping[str, Json]) -> Callable[[str | None], Steps[Json]]:
         return lambda cursor: self._send("POST", path, {**query, **wire(cursor=cursor)}, repeatable=True)

@@ -58,6 +58,8 @@ class BatchReply(TypedDict):
     records: NotRequired[list[Record]]
     """With `coverage`, only on a dry run of a landing."""
     coverage: NotRequired[dict[str, dict[str, int]]]
+    irreversible: NotRequired[int]
+    """On a dry run of a sweep: the deletes that could not be undone."""
 
 
 class EnsureReply(TypedDict):

@@ -23,6 +23,7 @@ class Limit(Enum):
     DISCOVERED = "discovery", 10_000, "values in one record"
     CONTENT_TYPES = "catalog", 1000, "content types in one org"
     EXPORT_LINE = "export line", 128 * MIB, "characters"
+    RUN_NOTE = "marks or error", 64 * 1024, "bytes"
     PAGE = "page", 32 * MIB, "bytes"
 
     def __init__(self, label: str, most: int, unit: str) -> None:

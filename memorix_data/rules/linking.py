@@ -24,6 +24,7 @@ class SetLink(Command):
     """Links two subjects, replaces their link's data, or unlinks them."""
 
     lane: ClassVar[Lane] = Lane.LINK
+    admits_deleted: ClassVar[bool] = False
     visible: Visible
     relationship: Relationship
     item: LinkItem
@@ -56,7 +57,7 @@ class SetLink(Command):
         found = {
             address.object_type
             for address, live in state.directory[end.record_id].items()
-            if (live or self.item.op == "unlink")
+            if (live or self.admits_deleted or self.item.op == "unlink")
             and end.object_type in (None, address.object_type)
             and self.visible.sees_row(address)
         }

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from memorix_data.errors import Code, MemorixError, RevisionConflict, pointer
 from memorix_data.format.paths import Path, path_text, value_at
-from memorix_data.format.shapes import Shape, parse
+from memorix_data.format.shapes import parse
 from memorix_data.format.values import Json, JsonObject, is_number
 from memorix_data.grammar.shapes import Coordinates
 from memorix_data.metadata.catalog import Embedding
@@ -20,7 +20,7 @@ from memorix_data.rules.checks import check_writer
 from memorix_data.rules.commands import Lane, Outcome, RowCommand, State, not_found
 from memorix_data.rules.effects import Passages, VectorSet, VectorStored
 from memorix_data.rules.mutations import locate
-from memorix_data.rules.requests import Addressed, Revision
+from memorix_data.rules.requests import Addressed, InRun, Revision
 from memorix_data.rules.visibility import public
 
 FLOAT = np.dtype("<f4")
@@ -33,7 +33,7 @@ class VectorItem(Addressed):
     expected_revision: Revision | None = Field(None, description="The revision that the vector describes.")
 
 
-class VectorsRequest(Shape):
+class VectorsRequest(InRun):
     model: Id = Field(description="Your name for the model. Queries compare only vectors of one name.")
     items: Annotated[list[Any], Field(description="An address and a `vector` each.")]
 

@@ -46,6 +46,10 @@ class Change(RowCommand):
     lane: ClassVar[Lane] = Lane.WRITE
     author: Author
 
+    @property
+    def run_id(self) -> str | None:
+        return self.author.options.run_id
+
     def settle(self, state: State, proposal: Proposal) -> Outcome:
         """Check the record that the draft makes, and store it unless it is what is stored."""
         content_type, address, author = self.content_type, self.address, self.author

@@ -15,8 +15,9 @@ from memorix_data.format import times
 from memorix_data.format.shapes import Shape
 from memorix_data.scope import ANONYMOUS, DEFAULT_ORG, EVERY_GRANT, LONGEST_CALLER, Grant, Scope, checked_org
 from memorix_data.services import replies
-from memorix_data.storage import clock, keys
+from memorix_data.storage import clock, keys, runs
 from memorix_data.storage.driver import Client
+from memorix_data.storage.layout import Tenant
 
 KEY_SECONDS = 1.0
 """A worker trusts a key for this long after reading it."""
@@ -46,6 +47,7 @@ class Claims:
 
 @dataclass(frozen=True, slots=True)
 class _Key:
+    id: str
     org: str
     caller: str
     grants: frozenset[Grant]
@@ -78,7 +80,7 @@ class Access:
             raise MemorixError(Code.FORBIDDEN, f"This key is for the org {key.org!r}.")
         if claims.caller not in (None, key.caller):
             raise MemorixError(Code.FORBIDDEN, f"This key is for the caller {key.caller!r}.")
-        return Scope(key.org, key.caller, claims.agent_ids, key.grants, key.agent_ids)
+        return Scope(key.org, key.caller, claims.agent_ids, key.grants, key.agent_ids, key.id)
 
     async def _key(self, digest: str) -> _Key | None:
         now, cached = time.monotonic(), self._cache.get(digest)
@@ -91,7 +93,9 @@ class Access:
     async def _read(self, digest: str) -> _Key | None:
         for key in await keys.find_keys(self._client, {"_id": digest}):
             agent_ids = frozenset(key["agentIds"]) if key["agentIds"] else None
-            return _Key(key["orgId"], key["caller"], frozenset(map(Grant, key["scopes"])), agent_ids)
+            return _Key(
+                key["id"], key["orgId"], key["caller"], frozenset(map(Grant, key["scopes"])), agent_ids
+            )
         return None
 
     async def create_key(self, scope: Scope, request: KeyRequest) -> replies.NewKey:
@@ -117,9 +121,12 @@ class Access:
 
     async def revoke_key(self, scope: Scope, key_id: str) -> replies.Revoked:
         scope.require(Grant.ADMIN)
+        found = await keys.find_keys(self._client, {"id": key_id})
         if not await keys.delete_keys(self._client, {"id": key_id}):
             raise MemorixError(Code.NOT_FOUND, f"There is no key with the id {key_id[:64]!r}.")
         self._cache.clear()
+        for key in found:
+            await runs.cancel_all_of(Tenant(self._client, key["orgId"]), key_id)
         return {"ok": True, "id": key_id}
 
     async def revoke_org(self, scope: Scope, org: str) -> int:

@@ -28,7 +28,7 @@ from memorix_data.rules.objects import (
     plan_merge,
     plan_removal,
 )
-from memorix_data.rules.requests import Note
+from memorix_data.rules.requests import InRun, Note
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import OneRequest, Reader
@@ -55,7 +55,7 @@ class FoundObjects(TypedDict):
     warnings: NotRequired[list[IssueJson]]
 
 
-class NewObject(Shape):
+class NewObject(InRun):
     type: Text
     fields: JsonObject = Field(description="None may be called `id` or `type`.")
     key: Text | None = Field(None, description="A natural id with no ':'; generated if omitted.")
@@ -68,12 +68,12 @@ class ObjectRef(Shape):
     ref: str = Field(description="Its `id`, or `org::agent::type:key`.")
 
 
-class ObjectUpdate(ObjectRef):
+class ObjectUpdate(ObjectRef, InRun):
     fields: JsonObject = Field(description="Null is stored; an object is replaced whole.")
     reason: Note | None = Field(None, description="Kept in the history.")
 
 
-class ObjectRemoval(ObjectRef):
+class ObjectRemoval(ObjectRef, InRun):
     hard: bool | None = Field(None, description="Erase the object and its history for good.")
 
 
@@ -93,6 +93,7 @@ class Objects:
         return await self._written(
             scope,
             lambda visible: plan_create(visible.route(new.type), scope.caller, key, new.name, new.fields),
+            new.run_id,
         )
 
     async def get(self, scope: Scope, request: ObjectRef) -> JsonObject | None:
@@ -114,7 +115,9 @@ class Objects:
         scope.require(Grant.WRITE)
         scope, ref = _resolved(scope, update)
         return await self._written(
-            scope, lambda visible: plan_merge(visible, scope.caller, ref, update.fields, update.reason)
+            scope,
+            lambda visible: plan_merge(visible, scope.caller, ref, update.fields, update.reason),
+            update.run_id,
         )
 
     async def delete(self, scope: Scope, removal: ObjectRemoval) -> None:
@@ -124,7 +127,9 @@ class Objects:
             scope.require(Grant.PURGE)
         scope, ref = _resolved(scope, removal)
         await self.writer.run(
-            scope, lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard))
+            scope,
+            lambda visible: plan_removal(visible, scope.caller, ref, hard=bool(removal.hard)),
+            removal.run_id,
         )
 
     async def find(self, scope: Scope, object_type: str, filters: JsonObject) -> FoundObjects:
@@ -142,7 +147,9 @@ class Objects:
             ]
         return found
 
-    async def _written(self, scope: Scope, plan: Callable[[Visible], Command]) -> JsonObject:
+    async def _written(
+        self, scope: Scope, plan: Callable[[Visible], Command], run_id: str | None
+    ) -> JsonObject:
         # The packs may change once the write has committed, so the reply follows those that it passed.
         planned_under: list[Visible] = []
 
@@ -151,7 +158,7 @@ class Objects:
             return plan(visible)
 
         try:
-            outcome = await self.writer.run(scope, noted)
+            outcome = await self.writer.run(scope, noted, run_id)
         except MemorixError as error:
             raise _about_fields(error) from None
         assert outcome.row is not None

@@ -182,6 +182,7 @@ def _revision(entry: JsonObject, older: JsonObject | None, caller: str) -> repli
         "action": entry["action"],
         "caller": entry["caller"],
         "reason": entry.get("reason"),
+        "runId": entry.get("runId"),
         "writtenAt": timestamp(entry["writtenAt"]),
         "validFrom": timestamp(entry["validFrom"]),
         "paths": changed_paths(*compared) if earlier else None,

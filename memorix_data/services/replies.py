@@ -86,6 +86,7 @@ class Results(TypedDict):
     ]
     truncated: NotRequired[bool]
     dryRun: NotRequired[bool]
+    irreversible: NotRequired[Annotated[int, Field(description="In a sweep's dry run: deletes for good.")]]
 
 
 class WrittenThrough(Results):
@@ -113,6 +114,7 @@ class Revision(TypedDict):
     action: Literal["create", "update", "patch", "restore", "delete"]
     caller: str
     reason: str | None
+    runId: str | None
     writtenAt: str
     validFrom: str
     paths: Annotated[list[str] | None, Field(description="What it changed; null if none before it is kept.")]
@@ -151,6 +153,7 @@ class LedgerEntry(_Addressed):
     via: Literal["content", "patch"]
     patchId: NotRequired[str]
     reason: NotRequired[str]
+    runId: NotRequired[str]
     purge: NotRequired[bool]
     body: NotRequired[Record]
 

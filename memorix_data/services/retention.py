@@ -17,6 +17,7 @@ from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Command
 from memorix_data.rules.erasure import Remnant, is_own, plan_erasure
 from memorix_data.rules.mutations import NO_OPTIONS
+from memorix_data.rules.requests import InRun
 from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
@@ -31,7 +32,7 @@ from memorix_data.storage.writing.pruning import Prune
 _PURGES_AT_ONCE = 100
 
 
-class EraseRequest(Shape):
+class EraseRequest(InRun):
     object_type: str
     record_id: Text
     dry_run: bool = False
@@ -65,7 +66,7 @@ class Retention:
         elif not request.dry_run:
             searched, token = None, catalog.token
             while token not in (searched, ""):  # a pack change can move ledger entries behind the search
-                await self._purge(scope, tenant, subject)
+                await self._purge(scope, tenant, subject, request.run_id)
                 searched, token = token, await fences.current_token(tenant)
         return {
             "objectType": subject.object_type,
@@ -74,7 +75,7 @@ class Retention:
             "counts": dict(counts),
         }
 
-    async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject) -> None:
+    async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject, run_id: str | None) -> None:
         author = Author(scope.caller, NO_OPTIONS, "content")
 
         def plan(remnants: list[Remnant], visible: Visible) -> list[Command]:
@@ -84,7 +85,7 @@ class Retention:
             async for remnants in steps:
                 for start in range(0, len(remnants), _PURGES_AT_ONCE):
                     step = partial(plan, remnants[start : start + _PURGES_AT_ONCE])
-                    for result in await self._writer.submit(scope, step, admitted=True):
+                    for result in await self._writer.submit(scope, step, admitted=True, run_id=run_id):
                         if isinstance(result, MemorixError):
                             raise result
 

@@ -87,7 +87,9 @@ async def ledger_page(tenant: Tenant, wanted: LedgerFilter, after: str, limit: i
         where |= {"objectType": owner.id, "contentType": {"$in": wanted.content_types}}
     options: JsonObject = {
         "sort": [("_id", 1)],
-        "projection": {"address": False, "validFrom": False, "swept": False, "body._markdown": False},
+        "projection": dict.fromkeys(
+            ("address", "validFrom", "swept", "asOf", "restores", "body._markdown"), False
+        ),
     }
     return await driver.find_page(tenant.ledger(owner.category), where, limit, packed=True, **options)
 

@@ -11,7 +11,6 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import NUL, Tenant
-from memorix_data.storage.writing import fences
 
 
 def route_key(content_type: ContentType) -> str:
@@ -76,20 +75,6 @@ async def sweep_times(
         tenant.routes, {"_id": route_key(route)}, projection=["sweeps"], session=session
     )
     return {each["mappingId"]: each["at"] for document in found for each in document.get("sweeps", ())}
-
-
-async def record_sweep(tenant: Tenant, route: ContentType, mapping_id: str, at: Instant) -> None:
-    """Once this returns, every flush has either committed or will read the time."""
-    key = route_key(route)
-    first = UpdateOne(
-        {"_id": key, "sweeps.mappingId": {"$ne": mapping_id}},
-        {"$push": {"sweeps": {"mappingId": mapping_id, "at": at}}},
-    )
-    later = UpdateOne({"_id": key, "sweeps.mappingId": mapping_id}, {"$max": {"sweeps.$.at": at}})
-    async with driver.patiently():
-        await tenant.routes.bulk_write([first, later])
-    # A flush only reads the route, so it would not conflict. If it wrote there, all landings would.
-    await fences.pin(tenant, None)
 
 
 async def pruned_before(tenant: Tenant) -> dict[tuple[str, str], Instant]:

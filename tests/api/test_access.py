@@ -117,9 +117,11 @@ async def test_every_route_refuses_no_key_another_tenants_key_and_a_key_without_
 
 async def test_a_key_with_just_the_scope_is_let_in(admin):
     holders = {scope: await holder(admin, [scope]) for scope in SCOPES}
+    both = await holder(admin, ["read", "write"])
     for endpoint in GUARDED:
         if endpoint.needs in holders and not endpoint.path.endswith(("/api/metadata/ensure", "/run")):
-            status = (await send(holders[endpoint.needs], endpoint)).status_code
+            changes_runs = endpoint.tag == "Runs" and endpoint.needs is Grant.WRITE
+            status = (await send(both if changes_runs else holders[endpoint.needs], endpoint)).status_code
             assert status not in (401, 403), name_of(endpoint)
 
 

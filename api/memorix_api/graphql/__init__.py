@@ -34,7 +34,7 @@ class GraphqlRequest(Shape):
     query: str
     variables: _Members = None
     operation_name: str | None = None
-    extensions: _Members = Field(None, description="Ignored.")
+    extensions: _Members = Field(None, description="Only `runId` is read: the run of the mutations.")
 
 
 class GraphqlReply(TypedDict):
@@ -53,5 +53,5 @@ async def run_graphql(call: Call, body: GraphqlRequest, warnings: list[Issue]) -
     await import_aside("memorix_api.graphql.execution")
     from memorix_api.graphql.execution import execute
 
-    reply = await execute(call, body.query, body.variables or {}, body.operation_name or None, warnings)
+    reply = await execute(call, body, warnings)
     return reply | {"extensions": with_warnings({}, warnings)} if warnings else reply

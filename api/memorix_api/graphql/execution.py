@@ -13,6 +13,7 @@ from strawberry.types import ExecutionContext
 
 from memorix_api.calls import Call
 from memorix_api.gateway import as_refusal
+from memorix_api.graphql import GraphqlRequest
 from memorix_api.graphql.documents import Document, parse_document
 from memorix_api.graphql.schema import JSON_SCALAR, Context, Mutation, Query
 from memorix_data.errors import Code, Issue, MemorixError
@@ -43,11 +44,10 @@ SCHEMA = _Schema(
 _FOR_VALIDATION = build_schema(SCHEMA.as_str())
 
 
-async def execute(
-    call: Call, text: str, variables: JsonObject, operation_name: str | None, warnings: list[Issue]
-) -> JsonObject:
+async def execute(call: Call, request: GraphqlRequest, warnings: list[Issue]) -> JsonObject:
     """The reply has no `data` if nothing was run. The document's own warnings join `warnings`."""
     request_id = call.exchange.request_id
+    text, variables, operation_name = request.query, request.variables or {}, request.operation_name or None
     try:
         if len(text) <= _LONGEST_CACHED:
             document, faults = _validated_once(text)
@@ -64,7 +64,9 @@ async def execute(
         return {"errors": [_entry(error, request_id)]}
     except MemorixError as error:
         return {"errors": [_entry(GraphQLError(error.message, original_error=error), request_id)]}
-    context = Context(call.runtime.objects, call.scope, document.tree, warnings)
+    context = Context(
+        call.runtime.objects, call.scope, document.tree, warnings, (request.extensions or {}).get("runId")
+    )
     result = await SCHEMA.execute(text, variables, context, operation_name=operation_name)
     if not result.errors:
         return {"data": result.data}

@@ -31,6 +31,8 @@ class Context:
     scope: Scope
     document: DocumentNode
     warnings: list[Issue]
+    run_id: Json
+    """It comes beside the document, because the specification fixes the mutations' arguments."""
     reply_bytes: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -121,7 +123,10 @@ class Mutation:
         key: str | None = None,
         name: str | None = None,
     ) -> JSON:
-        new = parse(NewObject, {"type": type, "fields": fields, "key": key, "name": name})
+        new = parse(
+            NewObject,
+            {"type": type, "fields": fields, "key": key, "name": name, "runId": info.context.run_id},
+        )
         async with info.context.turn() as objects:
             created = await objects.create(in_memory(info.context.scope, memory_ref), new)
             return JSON(info.context.counted(created))
@@ -130,12 +135,15 @@ class Mutation:
     async def update_object(
         self, info: Info, ref: strawberry.ID, fields: JSON, reason: str | None = None
     ) -> JSON:
-        update = parse(ObjectUpdate, {"ref": ref, "fields": fields, "reason": reason})
+        update = parse(
+            ObjectUpdate, {"ref": ref, "fields": fields, "reason": reason, "runId": info.context.run_id}
+        )
         async with info.context.turn() as objects:
             return JSON(info.context.counted(await objects.update(info.context.scope, update)))
 
     @strawberry.field(description="Hide an object and keep its body; with `hard`, erase it.")
     async def delete_object(self, info: Info, ref: strawberry.ID, hard: bool | None = None) -> bool:
+        removal = parse(ObjectRemoval, {"ref": ref, "hard": hard, "runId": info.context.run_id})
         async with info.context.turn() as objects:
-            await objects.delete(info.context.scope, parse(ObjectRemoval, {"ref": ref, "hard": hard}))
+            await objects.delete(info.context.scope, removal)
             return True

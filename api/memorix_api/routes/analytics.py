@@ -5,7 +5,7 @@ from memorix_api.routing import Docs, Router
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.values import parse_json
 from memorix_data.scope import Grant
-from memorix_data.services.analytics import AnalyticsPage, AnalyticsRequest, Computed
+from memorix_data.services.analytics import AnalyticsPage, AnalyticsRun, Computed
 from memorix_data.services.replies import Results
 
 router = Router("Analytics")
@@ -13,7 +13,7 @@ router = Router("Analytics")
 
 # An id may hold a slash, so the longer path comes first.
 @router.route("POST /api/data/analytics/{id:path}/run", Grant.WRITE, Docs())
-async def run_analytics(call: Call, query: AnalyticsRequest) -> Results:
+async def run_analytics(call: Call, query: AnalyticsRun) -> Results:
     """Compute a rollup, and patch its values into the records that it targets"""
     if (body := await call.body()) and parse_json(body):
         raise MemorixError(Code.BAD_REQUEST, "This route takes its parameters in the query string.")

@@ -78,7 +78,7 @@ async def delete_record(call: Call, query: DeleteRequest) -> replies.Deleted:
     Docs({"items": [_RECORD, {"op": "patch", **_PATCH}]}),
 )
 async def write_batch(call: Call, body: BatchRequest) -> replies.Results:
-    """Write, patch and delete up to 1,000 records, in order
+    """Write, patch, delete and restore up to 1,000 records, in order
 
     An item that is refused fails alone, unless the batch is `atomic`.
     """

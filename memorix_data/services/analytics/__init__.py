@@ -1,5 +1,5 @@
 """A pack's rollups, computed as queries that all read one snapshot."""
 
-from memorix_data.services.analytics.service import Analytics, AnalyticsPage, AnalyticsRequest, Computed
+from memorix_data.services.analytics.service import Analytics, AnalyticsPage, AnalyticsRun, Computed
 
-__all__ = ["Analytics", "AnalyticsPage", "AnalyticsRequest", "Computed"]
+__all__ = ["Analytics", "AnalyticsPage", "AnalyticsRun", "Computed"]

@@ -32,7 +32,7 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.planning.order import value_key
 from memorix_data.rules.commands import Command
 from memorix_data.rules.mutations import plan_patch
-from memorix_data.rules.requests import PatchRequest
+from memorix_data.rules.requests import InRun, PatchRequest
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.analytics.counting import counted
 from memorix_data.services.analytics.history import add_series, transitions
@@ -59,6 +59,10 @@ class AnalyticsRequest(Shape):
     at_valid_time: _Time | None = None
     at_tx_time: _Time | None = Field(None, description="Now by default.")
     scope: str | None = Field(None, description="Only the item of this scope.")
+
+
+class AnalyticsRun(AnalyticsRequest, InRun):
+    pass
 
 
 class AnalyticsPage(AnalyticsRequest):
@@ -113,7 +117,7 @@ class Analytics:
             "warnings": [each.to_json() for each in await _warnings(inquiry, request)],
         }
 
-    async def run(self, scope: Scope, name: str, request: AnalyticsRequest) -> Results:
+    async def run(self, scope: Scope, name: str, request: AnalyticsRun) -> Results:
         """Patch each scope's values into its target. Nothing is written until all are computed."""
         scope.require(Grant.WRITE)
         visible = await self.executor.visible(scope)
@@ -130,7 +134,7 @@ class Analytics:
         report.warnings += await _warnings(inquiry, request)
         for some in steps(items):
             plan = plan_each(some, lambda visible: partial(_patch, visible, scope, rollup))
-            report.add(await self.writer.submit(scope, plan, admitted=report.begun))
+            report.add(await self.writer.submit(scope, plan, admitted=report.begun, run_id=request.run_id))
         for result, item in zip(report.results, items, strict=False):
             result["scope"] = item["scope"]
         return report.to_json()

@@ -92,7 +92,7 @@ class Vectors:
         report = Report("items")
         for start in range(0, len(request.items), STEP):
             step = plan_each(request.items[start : start + STEP], planner)
-            report.add(await self._writer.submit(scope, step, admitted=report.begun))
+            report.add(await self._writer.submit(scope, step, admitted=report.begun, run_id=request.run_id))
         return report.to_json()
 
     async def rank(self, reading: Reading, plan: Plan) -> Ranked:
