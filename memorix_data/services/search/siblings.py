@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memorix_data.errors import pointer
 from memorix_data.format.address import Subject
-from memorix_data.format.values import JsonObject
+from memorix_data.format.values import Json, JsonObject
 from memorix_data.planning.plan import Plan, Siblings
 from memorix_data.services.search.pages import Hit, Page, size_of
 from memorix_data.services.search.reading import Reading
@@ -39,10 +39,18 @@ async def _read(
         if page.following:
             return None
         for hit in page.hits:
-            found[_subject(hit)][entry.content_type].setdefault(hit.key, hit.record)
+            held = found[_subject(hit)][entry.content_type]
+            held[hit.key] = _merged(held.get(hit.key), hit.record)
     siblings = [{name: list(each.values()) for name, each in found[_subject(hit)].items()} for hit in hits]
     # A subject's siblings are repeated for each of its records, so they are weighed one by one.
     return siblings if all((budget := budget - size_of(each)) >= 0 for each in siblings) else None
+
+
+def _merged(earlier: Json, later: Json) -> Json:
+    """Two entries may select different paths of one record."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
+    return later
 
 
 def _subject(hit: Hit) -> Subject:

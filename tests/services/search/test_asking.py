@@ -157,6 +157,13 @@ async def test_with_adds_a_subjects_other_records_as_the_caller_sees_them(api):
     assert (note["data"], note["_metadata"]) == ({"kind": "cost", "team": "blue"}, {"mine": "secret"})
 
 
+async def test_two_entries_of_with_that_reach_one_record_both_select(api):
+    entries = [{"contentType": "notes", "select": ["team"]}]
+    entries.append({"contentType": "notes", "variant": "cost", "select": ["text"]})
+    notes = (await ask(api, **{"with": entries}))["records"][0]["with"]["notes"]
+    assert [sorted(each["data"]) for each in notes] == [["kind", "team", "text"], ["kind", "team"]]
+
+
 async def test_a_page_ends_early_to_hold_its_siblings_whole(api, monkeypatch):
     monkeypatch.setattr(executor, "PAGE_BYTES", 6000)
     pages = await pages_of(api, select=["n"], **{"with": [{"contentType": "notes"}]})
