@@ -14,7 +14,7 @@ from memorix_data.operators.table import identity
 
 MeasureName = Literal["count", "distinct", "sum", "avg", "min", "max"]
 
-_SCALARS = ("number", "string", "boolean")
+SCALARS = ("number", "string", "boolean")
 
 
 def storable_number(number: int | float) -> int | float:
@@ -143,23 +143,23 @@ class Extreme(Tally):
 
     def accumulators(self, value: Json, cast: CastName | None) -> JsonObject:
         if cast is None:
-            return {"best": {f"${self.name}": let(value, by_type((_SCALARS, VALUE)))}}
+            return {"best": {f"${self.name}": let(value, by_type((SCALARS, VALUE)))}}
         pair = {"$let": {"vars": {"time": CASTS[cast].expression}, "in": ["$$time", VALUE]}}
         timed = let(pair, {"$cond": [has_type({"$first": VALUE}, "null"), ABSENT, VALUE]})
         return {"best": {f"${self.name}": let(value, timed)}}
 
     def gathered(self, value: Json, cast: CastName | None) -> JsonObject:
         if cast is None:
-            return {"best": value if type_name(value) in _SCALARS else None}
+            return {"best": value if type_name(value) in SCALARS else None}
         return {"best": None if (time := cast_to(cast, value)) is MISSING else [time, value]}
 
     def add(self, gathered: JsonObject, cast: CastName | None) -> None:
         if (best := gathered["best"]) is not None:
             compared, stored = best if cast else (best, best)
             ranked = [
-                _SCALARS.index(type_name(compared)),
+                SCALARS.index(type_name(compared)),
                 compared,
-                _SCALARS.index(type_name(stored)),
+                SCALARS.index(type_name(stored)),
                 stored,
             ]
             self._best = (min if self.name == "min" else max)(self._best or ranked, ranked)

@@ -7,7 +7,8 @@ from memorix_data.grammar.grouping import GroupBy, Grouping, Measure
 from memorix_data.grammar.predicates import RECORD_ID, Comparison, Leaf, SomeElement, Term, invalid, rewritten
 from memorix_data.metadata.resolution import Resolver
 from memorix_data.operators.buckets import Bucket, NumberBucket, TimeBucket
-from memorix_data.planning.plan import Aggregation, Measured, element_root
+from memorix_data.operators.measures import SCALARS
+from memorix_data.planning.plan import Aggregation, Measured, element_root, time_cast
 
 
 def plan_aggregation(resolver: Resolver, grouping: Grouping) -> Aggregation:
@@ -42,12 +43,13 @@ def _key(resolver: Resolver, key: GroupBy) -> tuple[Term, Bucket | None]:
         case TimeBucket():
             term = resolver.term(key.name)
             resolver.mention(key.name, replace(term, cast="datetime"), frozenset({"number"}), key.name.at)
-            bucket = replace(bucket, of_days=term.cast == "date")
+            if time_cast(term):  # the bucket reads the stored text itself
+                term, bucket = Term(term.path), replace(bucket, of_days=term.cast == "date")
         case NumberBucket():
             term = resolver.term(key.name, frozenset({"number"}), as_stored=True)
         case None:
-            return _moved(resolver, resolver.term(key.name)), None
-    return _moved(resolver, Term(term.path)), bucket
+            term = resolver.term(key.name)
+    return _moved(resolver, term), bucket
 
 
 def _measured(resolver: Resolver, measure: Measure) -> Measured:
@@ -58,5 +60,6 @@ def _measured(resolver: Resolver, measure: Measure) -> Measured:
             else leaf
         )
 
-    term = _moved(resolver, resolver.term(measure.name)) if measure.name else RECORD_ID
+    types = frozenset(SCALARS if measure.op in ("min", "max") else ())
+    term = _moved(resolver, resolver.term(measure.name, types)) if measure.name else RECORD_ID
     return Measured(measure.op, term, rewritten(resolver.predicate(measure.where), moved))

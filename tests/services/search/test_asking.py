@@ -100,6 +100,15 @@ async def test_the_variant_can_be_filtered_sorted_selected_and_grouped(api):
     assert groups == [{"key": ["risk"], "count": 2}, {"key": ["cost"], "count": 1}]
 
 
+async def test_a_variant_that_is_a_day_has_a_bucket_of_time(api):
+    notes = [record("c", {"kind": day}, "things/notes") for day in ("2025-01-01", "2025-01-20")]
+    await api.batch(notes)
+    reply = await ask(api, "things/notes", groupBy=[{"path": "$.variant", "by": "month"}])
+    assert reply["groups"] == [{"key": [None], "count": 3}, {"key": ["2025-01-01"], "count": 2}]
+    for each in notes:
+        await api.delete(each, variant=each["data"]["kind"])
+
+
 async def test_mongodb_and_the_service_fold_case_alike(api):
     letters = [each for each in map(chr, range(0x2000)) if folded(each) != each] + ["\u212a", "İ", "ı", "ß"]
     assert len(letters) > 800
