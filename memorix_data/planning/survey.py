@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+import orjson
+
 from memorix_data.errors import Issue
 from memorix_data.format.envelope import ROOTS
 from memorix_data.format.paths import Path, path_text
@@ -113,20 +115,64 @@ def _unknown(mention: Mention, records: Sequence[JsonObject]) -> Issue | None:
     for length in range(1, len(path)):
         parents = [each for record in records for each in _values(record, path[:length])]
         if path[length] != ELEMENTS and any(isinstance(each, list) for each in parents):
-            array, rest = marked_text(path[:length]), path_text(path[length:])
-            how = f'test its elements with {{"{array}": {{"$any": {{"{rest}": ...}}}}}}'
-            if "/where/" not in mention.at or mention.at.startswith("/measures"):
-                how = f'groups read its elements with "unwind": ["{array}"], and filters with $any'
-            return Issue(
-                mention.name.at, "PATH_UNKNOWN", f"{array} is an array, which a path does not enter; {how}"
-            )
+            return _through_array(mention, (*path[:length], ELEMENTS, *path[length:]), length)
         if path[length] == ELEMENTS and not any(isinstance(each, list) and each for each in parents):
             return None  # the array's own mention says what is wrong
     if mention.is_declared:
         return None
     known = {*survey(records), *(each.path for each in mention.content_type.fields), VARIANT}
+    if (listed := _as_listed(path)) in known and listed != path:
+        return _through_array(
+            mention, listed, next(n for n, each in enumerate(path) if each != listed[n]) + 1
+        )
+    if start := _element_of(path) if _is_filter(mention) else ():  # $any reads nothing outside it
+        known = {each for each in known if each[: len(start)] == start}
     problem = f"{marked_text(path)} is not declared, and none of {len(records):,} sampled records has it"
     return Issue(mention.name.at, "PATH_UNKNOWN", problem + _nearest(path, known))
+
+
+def _as_listed(path: Path) -> Path:
+    """The path that was meant, if this one was copied from the list of paths with its `[]`."""
+    meant: list[str] = []
+    for segment in path:
+        key, *marks = segment.split("[]")
+        meant += [segment] if any(marks) else [key, *[ELEMENTS] * len(marks)]
+    return tuple(meant)
+
+
+def _is_filter(mention: Mention) -> bool:
+    return "/where/" in mention.at and not mention.at.startswith("/measures")
+
+
+def _element_of(path: Path) -> Path:
+    """As far as the innermost element on the way."""
+    return path[: max((place + 1 for place, each in enumerate(path) if each == ELEMENTS), default=0)]
+
+
+def _through_array(mention: Mention, meant: Path, length: int) -> Issue:
+    """How to write `meant`, whose first `length` segments are an array that the mention does not enter."""
+    arrays = [meant[:place] for place, each in enumerate(meant) if each == ELEMENTS]
+    if _is_filter(mention):
+        how = f"test its elements with {_filter_of(meant[len(_element_of(meant[:length])) :])}"
+    else:
+        unwind = ", ".join(_quoted(tuple(key for key in each if key != ELEMENTS)) for each in arrays)
+        how = f'groups read its elements with "unwind": [{unwind}], and filters with $any'
+    problem = f"{marked_text(meant[:length])} is an array, which a path does not enter"
+    return Issue(mention.name.at, "PATH_UNKNOWN", f"{problem}; {how}")
+
+
+def _filter_of(path: Path) -> str:
+    """A filter's JSON, with dots for the test of the value."""
+    if not path:
+        return "..."
+    if path[0] == ELEMENTS:
+        return f'{{"$any": {_filter_of(path[1:])}}}'
+    end = (*path, ELEMENTS).index(ELEMENTS)
+    return f"{{{_quoted(path[:end])}: {_filter_of(path[end:])}}}"
+
+
+def _quoted(path: Path) -> str:
+    return orjson.dumps(path_text(path)).decode()
 
 
 def _nearest(path: Path, known: set[Path]) -> str:
