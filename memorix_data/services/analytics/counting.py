@@ -1,14 +1,14 @@
 """The parts that are numbers and counts at one moment."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from memorix_data.format.times import Instant, timestamp
 from memorix_data.format.values import Json, JsonObject, is_number
 from memorix_data.grammar.grouping import Grouping, GroupOrder, Measure
 from memorix_data.grammar.predicates import Comparison, Condition, Predicate, all_of
-from memorix_data.metadata.analytics.parts import Derived, Figure, Histogram, Part, Ref
+from memorix_data.metadata.analytics.parts import Derived, Figure, Histogram, Part, Ref, as_text
 from memorix_data.metadata.analytics.shapes import Arithmetic
 from memorix_data.operators.measures import TALLIES, storable_number
 from memorix_data.planning.plan import FIRST_VALID
@@ -22,7 +22,11 @@ async def counted(inquiry: Inquiry, parts: Sequence[Part], at: Instant) -> list[
         scopes = await _figures(inquiry, figures, at)
     for part in parts:
         if isinstance(part, Histogram):
-            for values, groups in zip(scopes, await _grouped(inquiry, part, at), strict=True):
+            grouped = await _grouped(inquiry, part, at)
+            for place, each in enumerate([part, part.split] if part.split else [part]):
+                if each.axis.buckets:
+                    _check_buckets(inquiry, each, [one["key"][place] for some in grouped for one in some])
+            for values, groups in zip(scopes, grouped, strict=True):
                 values |= _histogram(part, groups)
         elif isinstance(part, Derived):
             for values in scopes:
@@ -40,13 +44,18 @@ def behind(parts: Sequence[Part], refs: Iterable[Ref]) -> list[Part]:
     return [part for part in parts if part.key in needed]
 
 
-def value_at(ref: Ref, values: JsonObject) -> Json:
+def value_at(inquiry: Inquiry, ref: Ref, values: JsonObject, user: Part) -> Json:
     value = values[ref.part.key]
-    return value if ref.bucket is None else value.get(ref.bucket, 0)
+    if ref.bucket is None:
+        return value
+    assert isinstance(ref.part, Histogram)
+    if ref.bucket not in value:
+        _check_spelling(inquiry, ref.part, {ref.bucket: user.at}, value)
+    return value.get(ref.bucket, 0)
 
 
 def number_at(inquiry: Inquiry, ref: Ref, values: JsonObject, user: Part) -> Json:
-    value = value_at(ref, values)
+    value = value_at(inquiry, ref, values, user)
     if value is None or is_number(value):
         return value
     inquiry.warn(user.at, "TYPE_MISMATCH", f"{ref.part.key!r} is not a number, so this is null")
@@ -108,6 +117,31 @@ async def _grouped(inquiry: Inquiry, part: Histogram, at: Instant) -> list[list[
         order=(GroupOrder(0, descending=False),) if by.bucket else (),
     )
     return await inquiry.by_scope(inquiry.scoped(inquiry.query(at, grouping)))
+
+
+def _check_buckets(inquiry: Inquiry, part: Histogram, values: Sequence[Json]) -> None:
+    found = set(map(as_text, values))
+    if any(isinstance(each, list) and as_text(each) not in part.axis.buckets for each in values):
+        message = "an array is one value, which fits none of the buckets; unwinds count its elements"
+        inquiry.warn(f"{part.at}/property", "TYPE_MISMATCH", message)
+    empty = {
+        each: f"{part.at}/buckets/{place}"
+        for place, each in enumerate(part.axis.buckets)
+        if each not in found
+    }
+    _check_spelling(inquiry, part, empty, sorted(found.difference(part.axis.buckets)))
+
+
+def _check_spelling(
+    inquiry: Inquiry, part: Histogram, empty: Mapping[str, str], found: Iterable[str]
+) -> None:
+    """An empty bucket is mostly right, but not if a value is the same in another case, or its whole time."""
+    folded = {bucket.casefold(): bucket for bucket in empty}
+    for text in found:
+        starts = (text[:end] for end in range(len("2025"), len(text))) if part.axis.by.bucket else ()
+        for bucket in filter(None, (folded.get(each.casefold()) for each in (text, *starts))):
+            message = f"no record is in the bucket {bucket[:100]!r}; did you mean {text[:100]!r}?"
+            inquiry.warn(empty[bucket], "BUCKET_UNKNOWN", message)
 
 
 def _histogram(part: Histogram, groups: Iterable[JsonObject]) -> JsonObject:

@@ -39,7 +39,8 @@ async def add_series(inquiry: Inquiry, parts: Sequence[Delta | Trend], present: 
             series = [(at, past[at][index]) for at in instants[part.key]]
             if isinstance(part, Trend):
                 values[part.key] = [
-                    {"at": timestamp(at), "value": value_at(part.of, then)} for at, then in series
+                    {"at": timestamp(at), "value": value_at(inquiry, part.of, then, part)}
+                    for at, then in series
                 ]
             else:
                 numbers = [number_at(inquiry, part.of, then, part) for _, then in reversed(series)]

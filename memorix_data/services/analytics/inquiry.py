@@ -108,14 +108,14 @@ class Inquiry:
             self.commit_mark = None
         return (await run(plan))[0]
 
-    async def groups(self, plan: Plan) -> list[JsonObject]:
-        """A time has one spelling in the keys of all the queries."""
+    async def groups(self, plan: Plan, *, as_stored: bool = False) -> list[JsonObject]:
+        """A time has one spelling in the keys of all the queries. `as_stored` spares all but the scope."""
         assert plan.grouping is not None
         answer = await self.answer(plan)
         groups = answer["groups"]
         for index, key in enumerate(plan.grouping.keys):
             cast = next(filter(None, (time_cast(_key_term(each, index)) for each in plan.sources)), None)
-            for group in groups if cast else ():
+            for group in groups if cast and not (as_stored and index) else ():
                 same = key.name.path, sameness(cast, group["key"][index])
                 group["key"][index] = self._spellings.setdefault(same, group["key"][index])
             if plan.moment == self.moment and all(group["key"][index] is None for group in groups):
@@ -128,9 +128,9 @@ class Inquiry:
             self.fruitless.add("/where")
         return groups
 
-    async def by_scope(self, plan: Plan) -> list[list[JsonObject]]:
+    async def by_scope(self, plan: Plan, *, as_stored: bool = False) -> list[list[JsonObject]]:
         """The groups of a `scoped` plan, for each of the page's scopes."""
-        groups = await self.groups(plan)
+        groups = await self.groups(plan, as_stored=as_stored)
         if self.rollup.scope is None:
             return [groups]
         found: dict[Hashable, list[JsonObject]] = {identity(each): [] for each in self.scopes}

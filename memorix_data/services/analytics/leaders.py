@@ -46,7 +46,7 @@ async def leaders(inquiry: Inquiry, part: Leaders) -> list[list[JsonObject]]:
         plan = among(
             plan, (each["recordId"] for each in (await inquiry.answer(inquiry.scoped(first)))["records"])
         )
-    scopes = [[group["key"] for group in groups] for groups in await inquiry.by_scope(plan)]
+    scopes = [[group["key"] for group in groups] for groups in await inquiry.by_scope(plan, as_stored=True)]
     naming = await _naming(inquiry, part.count_of, f"{part.at}/countOf") if part.count_of else None
     return [_ranked(part, rows, naming) for rows in scopes]
 

@@ -1,5 +1,7 @@
 """Computing a rollup, and writing its values to the records that it targets."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -49,7 +51,7 @@ from memorix_data.storage.writing import fences
 
 def _microseconds(value: Json) -> Json:
     """A query string holds a number as text."""
-    return int(value) if isinstance(value, str) and value.removeprefix("-").isdecimal() else value
+    return int(value) if isinstance(value, str) and re.fullmatch("-?[0-9]{1,20}", value) else value
 
 
 _Time = Annotated[Time, BeforeValidator(_microseconds)]
@@ -132,8 +134,9 @@ class Analytics:
                 items += await _items(inquiry, scopes[start : start + MOST_ROWS])
         report = Report("items")
         report.warnings += await _warnings(inquiry, request)
+        named = Counter(map(as_text, scopes))
         for some in steps(items):
-            plan = plan_each(some, lambda visible: partial(_patch, visible, scope, rollup))
+            plan = plan_each(some, lambda visible: partial(_patch, visible, scope, rollup, named))
             report.add(await self.writer.submit(scope, plan, admitted=report.begun, run_id=request.run_id))
         for result, item in zip(report.results, items, strict=False):
             result["scope"] = item["scope"]
@@ -221,13 +224,17 @@ async def _warnings(inquiry: Inquiry, request: AnalyticsRequest) -> list[Issue]:
     return [*time_warnings(asked), *await inquiry.warnings()]
 
 
-def _patch(visible: Visible, scope: Scope, rollup: Rollup, item: ScopeValues) -> Command:
-    target = rollup.target
+def _patch(visible: Visible, scope: Scope, rollup: Rollup, named: Counter[str], item: ScopeValues) -> Command:
+    """`named` counts the scopes by their text. Of two with one target, the later would hide the earlier."""
+    target, text = rollup.target, as_text(item["scope"])
     assert target is not None
+    if named[text] > 1:
+        message = f"The scope {text[:100]!r} is text in some records and not in others, which makes two items"
+        raise MemorixError(Code.NOT_RUNNABLE, f"{message} for one target; store it as one type.")
     request = {
         "objectType": target.object_type,
         "contentType": visible.route(target.object_type, target.content_type).id,
-        "recordId": target.record_id.replace(SCOPE_MARK, as_text(item["scope"])),
+        "recordId": target.record_id.replace(SCOPE_MARK, text),
         "set": {path_text(("analytics", rollup.id)): item["values"]},
     }
     return plan_patch(visible, scope, parse(PatchRequest, request))

@@ -91,6 +91,44 @@ async def test_values_that_are_no_numbers_are_told_of(api):
     ]
 
 
+async def test_a_bucket_that_is_empty_by_its_spelling_is_told_of(api):
+    split = {"key": "s", "property": "team", "buckets": ["BLUE"]}
+    groups = [
+        {"key": "a", "property": "team", "buckets": ["green", "Red"], "split": split},
+        {"key": "b", "property": "due", "by": "month", "buckets": ["2025-01", "2025-02-01"]},
+        {"key": "c", "property": "tags", "buckets": ["x"]},
+        {"key": "d", "property": "team"},
+    ]
+    derived = [{"key": "e", "op": "sum", "of": ["d.green"]}, {"key": "f", "op": "sum", "of": ["d.Blue"]}]
+    warnings = (await api.get((await declare(api, groups=groups, derived=derived))[0]))["warnings"]
+    assert places(warnings) == [
+        ("/derived/1", "BUCKET_UNKNOWN"),
+        ("/groups/0/buckets/1", "BUCKET_UNKNOWN"),
+        ("/groups/0/split/buckets/0", "BUCKET_UNKNOWN"),
+        ("/groups/1/buckets/0", "BUCKET_UNKNOWN"),
+        ("/groups/2/property", "TYPE_MISMATCH"),
+    ]
+    assert "did you mean 'red'?" in warnings[0]["message"]
+
+
+async def test_a_leader_s_time_is_spelt_as_its_own_record_does(api):
+    path, _ = await declare(api, leaders=[{"key": "last", "limit": 2, "sort": {"property": "due"}}])
+    leaders = (await api.get(path))["items"][0]["values"]["last"]
+    assert [each["value"] for each in leaders] == ["2025-01-01T02:00:00+02:00", "2025-01-01T00:00:00Z"]
+
+
+async def test_two_scopes_with_one_target_fail_and_write_nothing(api):
+    added = [thing("d", {"desk": 7}), thing("e", {"desk": "7"}), record("7", route="teams/snapshots")]
+    await api.batch(added)
+    target = {"objectType": "teams", "recordId": "s/k/{scope}"}
+    path, _ = await declare(api, **COUNT, scope={"property": "desk"}, target=target)
+    results = (await api.post(f"{path}/run", None))["results"]
+    assert [each["error"]["code"] for each in results] == ["NOT_RUNNABLE"] * 2
+    assert "analytics" not in await api.read(added[-1])
+    for each in added:
+        await api.delete(each, purge=True)
+
+
 @pytest.mark.parametrize(
     ("parts", "at"),
     [
