@@ -38,12 +38,14 @@ class Clauses:
         return _nested(steps, {f"${operator}": operand} | ({"$ignoreCase": True} if folded else {}), word)
 
     def elements(self, word: str, text: str) -> Part:
-        """`array=value`, `array[].path=value` or `array where CONDITIONS`, for `$any` or `$all`."""
+        """`array=value`, a condition on `array[].path` or `array where CONDITIONS`, for `$any` or `$all`."""
         head, conditions = _split(text)
         if conditions and not split_condition(head):
             steps = self._into(head.removesuffix("[]") + "[]")
             return _nested(steps, replace(self, arrays=tuple(steps[:-1]))._all(conditions), word)
         if not (parts := split_condition(text)):
+            if text.endswith("?") and (steps := self.declared.steps(text[:-1]))[1:]:
+                return _nested(steps, {"$exists": True}, word)
             raise CommandError(
                 f"{text!r} has no test for the elements.", "Write it like tags=x or 'lines where qty>1'."
             )

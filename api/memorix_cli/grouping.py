@@ -21,8 +21,11 @@ class Grouping:
     def path(self, text: str) -> str:
         """The path without its marks, whose arrays are noted for unwinding."""
         steps = self.declared.steps(text)
+        noted = [each.removeprefix("data.") for each in self.unwound]
         for array in (_joined(steps[:length]) for length in range(1, len(steps))):
-            if array.removeprefix("data.") not in (each.removeprefix("data.") for each in self.unwound):
+            if array.removeprefix("data.") in noted:
+                noted.remove(array.removeprefix("data."))  # an array of arrays is unwound twice
+            else:
                 self.unwound.append(array)
         return _joined(steps)
 

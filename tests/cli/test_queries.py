@@ -18,7 +18,8 @@ ORDERS = {
     | {"lines": [{"sku": "7", "qty": 1}, {"sku": "salt and oil", "qty": 5}]},
     "b": {"buyer": "s/k/ann", "at": "2025-02-01T10:00:00Z", "usd": 0.2, "tags": ["red"]}
     | {"lines": [{"sku": "7", "qty": 3, "fix": {"in": [2]}}]},
-    "c": {"buyer": "s/k/bob", "at": "2025-02-02T10:00:00Z", "usd": 25, "tags": [], "lines": []},
+    "c": {"buyer": "s/k/bob", "at": "2025-02-02T10:00:00Z", "usd": 25, "tags": [], "lines": []}
+    | {"grid": [[1, 2], [2]]},
 }
 FOUND = {
     "orders -w tags[]=red": "b",
@@ -32,6 +33,7 @@ FOUND = {
     "orders --any 'lines where sku=\"salt and oil\" and qty>2'": "a",
     "orders --every 'lines where sku=7'": "bc",
     "orders -w lines[].fix?": "b",
+    "orders --every lines[].fix?": "bc",
     "orders -w lines[].fix.in[]=2": "b",
     "orders -w k[]=1": "a",
     "orders --has reviews": "ab",
@@ -53,6 +55,7 @@ TABLES = {
     "-g buyer --avg usd --sort avg:desc": ["buyer count avg(usd)", "s/k/bob 1 25", "s/k/ann 2 0.15"],
     "-g buyer --min usd --sort count": ["buyer count min(usd)", "s/k/bob 1 25", "s/k/ann 2 0.1"],
     "-g lines[].sku --sum lines[].qty": ["lines.sku count sum(lines[].qty)", "7 2 4", "salt and oil 1 5"],
+    "-g grid[][] --sum grid[][]": ["grid count sum(grid[][])", "2 2 4", "1 1 1"],
     "--unwind tags --distinct tags": ["count distinct(tags)", "3 3"],
 }
 TOLD = {
