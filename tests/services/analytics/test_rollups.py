@@ -8,7 +8,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format import times
 from memorix_data.metadata import editions
 from memorix_data.scope import Grant, Scope
-from memorix_data.services.analytics import AnalyticsRequest
+from memorix_data.services.analytics import AnalyticsRun
 from memorix_data.services.search import Executor
 from tests.api.agents import call_tool
 from tests.service import content_type, object_type, pack, record
@@ -222,7 +222,7 @@ async def test_a_run_patches_each_target_and_a_missing_one_fails_alone(api):
 @pytest.mark.parametrize("grant", [Grant.READ, Grant.WRITE])
 async def test_a_run_needs_both_read_and_write(api, runtime, grant):
     with pytest.raises(MemorixError) as refusal:
-        await runtime.analytics.run(replace(Scope(), grants=frozenset([grant])), "any", AnalyticsRequest())
+        await runtime.analytics.run(replace(Scope(), grants=frozenset([grant])), "any", AnalyticsRun())
     assert refusal.value.code is Code.FORBIDDEN
 
 
