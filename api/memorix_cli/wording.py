@@ -7,8 +7,8 @@ from typing import Any
 
 _ADVICE = {
     r'test its elements with \{"(.*)": \{"\$any": \{"(.*)": \.\.\.\}\}\}$': r"write \1[].\2",
-    r'groups read its elements with "unwind": \["(.*)"\], and filters with \$any$': (
-        r"--where, --group-by and measures reach its elements as \1[]"
+    r'^((.*) is an array, .*; )groups read its elements with "unwind": .*, and filters with \$any$': (
+        r"\1--where, --group-by and measures reach its elements as \2[]"
     ),
     r"\$any tests an array's elements, and unwind groups by them$": "[] after the path reaches the elements",
     r'a path in groupBy, or like \{"measure": "count"\}$': "a grouped path, count, or a measure such as sum",

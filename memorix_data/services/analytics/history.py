@@ -13,12 +13,12 @@ from memorix_data.grammar.predicates import EVERYTHING
 from memorix_data.metadata.analytics.parts import Delta, Figure, Ref, Transitions, Trend
 from memorix_data.operators.table import identity
 from memorix_data.planning.order import value_key
-from memorix_data.planning.plan import Source
 from memorix_data.services.analytics.counting import behind, counted, number_at, reckoned, value_at
 from memorix_data.services.analytics.inquiry import Inquiry
 from memorix_data.services.analytics.leaders import ADDRESS, among
 from memorix_data.services.batches import steps
 from memorix_data.services.search.comparison import revised
+from memorix_data.services.search.executor import routes_read
 
 
 async def add_series(inquiry: Inquiry, parts: Sequence[Delta | Trend], present: list[JsonObject]) -> None:
@@ -71,11 +71,10 @@ async def _look_back(inquiry: Inquiry, grouping: Grouping, since: Instant, at: s
     """Refuse a past that was pruned, and warn of one that a delete would erase."""
     plan = inquiry.plan(inquiry.query(since, grouping))
     await inquiry.check_kept(plan, since, at)
-    for source in (each for each in plan.parts() if isinstance(each, Source)):
-        for route in (source.content_type, *(source.projection.others if source.projection else ())):
-            if not route.profile or route.profile.deletion.mode != "logical":
-                cause = f"deleting from {route.object_type}/{route.id} erases a record's history"
-                inquiry.warn(at, "HISTORY_INCOMPLETE", f"{cause}, so the past lacks those deleted since")
+    for route in routes_read(inquiry.visible, plan):
+        if not route.profile or route.profile.deletion.mode != "logical":
+            cause = f"deleting from {route.object_type}/{route.id} erases a record's history"
+            inquiry.warn(at, "HISTORY_INCOMPLETE", f"{cause}, so the past lacks those deleted since")
 
 
 async def transitions(inquiry: Inquiry, part: Transitions) -> list[list[JsonObject]]:

@@ -199,13 +199,13 @@ async def check_kept(reading: Reading, plan: Plan) -> None:
         return
     earliest = min(each for each in (moment.at_valid_time, moment.at_tx_time) if each is not None)
     pruned = await pruned_before(reading.read.tenant)
-    for route in _routes_read(reading.visible, plan):
+    for route in routes_read(reading.visible, plan):
         if earliest < (before := pruned.get((route.object_type, route.id), earliest)):
             history = f"The history of {route.object_type}/{route.id} before {times.timestamp(before)}"
             raise MemorixError(Code.HISTORY_PRUNED, f"{history} was pruned.")
 
 
-def _routes_read(visible: Visible, plan: Plan) -> Iterator[ContentType]:
+def routes_read(visible: Visible, plan: Plan) -> Iterator[ContentType]:
     """The content types of the records, of their properties, and of the rows that give rise to the edges."""
     for part in plan.parts():
         if isinstance(part, Source):

@@ -12,6 +12,7 @@ from memorix_data.services.analytics import AnalyticsRun
 from memorix_data.services.search import Executor
 from tests.api.agents import call_tool
 from tests.service import content_type, object_type, pack, record
+from tests.services.search.asking import abstract, relationship
 
 ROUTE = "/api/data/analytics"
 COUNT = {"measures": [{"key": "n"}]}
@@ -245,3 +246,21 @@ async def test_a_past_that_may_be_erased_is_warned_of_and_a_pruned_one_refused(a
         assert (error["status"], places(error["issues"])) == (410, [(at, "HISTORY_PRUNED")])
     path, _ = await declare(api, abstractType="teams", measures=[{"key": "n", "windows": ["24h"]}])
     assert (await api.get(path, atValidTime=times.now()))["items"][0]["values"] == {"n": 1, "n_24h": 1}
+
+
+async def test_a_past_whose_edges_may_be_erased_is_warned_of(api):
+    rule = {"kind": "record", "objectType": "pairs", "fromPath": "a", "toPath": "b"}
+    member = {"objectType": "people", "contentType": "facts", "properties": []}
+    linked = {"key": "n", "where": {"$related": {"type": "KNOWS"}}}
+    rollup = {"measures": [linked], "deltas": [{"key": "d", "of": "n", "over": "7d"}]}
+    declared = pack(
+        object_type("people", content_type("facts", "logical")),
+        object_type("pairs"),
+        agent="graph",
+        abstractTypes=[abstract("Person", {}) | {"members": [member]}],
+        relationshipDefinitions=[relationship("KNOWS", "Person", "Person", **rule)],
+        analytics=[{"id": "linked", "abstractType": "people", **rollup}],
+    )
+    await api.ensure(declared)
+    [warning] = (await api.get(f"{ROUTE}/linked"))["warnings"]
+    assert warning["code"] == "HISTORY_INCOMPLETE" and "pairs/snapshots" in warning["message"]
