@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.api.agents import call_tool
 from tests.service import content_type, object_type, pack, record
 from tests.services.keywords.searching import answer, found, names
 from tests.services.search.asking import link, relationship
@@ -181,6 +182,12 @@ async def test_an_abstract_is_searched_with_its_properties(api):
 async def test_a_pack_narrows_the_paths_and_picks_the_stemmer(api):
     assert await found(api, "cheval") == ["horses"]
     assert await found(api, "ignored") == []
+
+
+async def test_an_agents_tool_searches_as_rest_does(api):
+    by_rest = await answer(api, "heron", "hybrid")
+    by_tool = await call_tool(api, "findRecords", search={"text": "heron"})
+    assert by_tool["records"] == by_rest["records"] != []
 
 
 async def test_hybrid_is_keyword_where_nothing_is_embedded(api):
