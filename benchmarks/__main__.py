@@ -15,7 +15,19 @@ import psutil
 import pymongo
 import uvloop
 
-from benchmarks import backup, edges, memorix, pages, peers, queries, questions, search, tools, vectors
+from benchmarks import (
+    backup,
+    edges,
+    memorix,
+    pages,
+    peers,
+    quantized,
+    queries,
+    questions,
+    search,
+    tools,
+    vectors,
+)
 from benchmarks.load import Figures, Turns, median
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
@@ -122,6 +134,8 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "questions": in_process(questions.report),
     "edges": in_process(edges.report),
     "vectors": in_process(vectors.report),
+    "million": in_process(quantized.million),
+    "recall": lambda mongo_url, _: uvloop.run(quantized.recall(mongo_url)),
     "ranking": lambda mongo_url, _: search.quality(mongo_url, SCRATCH),
     "keywords": in_process(search.speed),
     "tools": in_process(tools.report),

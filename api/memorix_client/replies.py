@@ -96,6 +96,7 @@ class QueryPage(TypedDict):
     total: NotRequired[int]
     stats: NotRequired[JsonObject]
     indexing: NotRequired[JsonObject]
+    approximate: NotRequired[bool]
     atTxTime: NotRequired[str]
     warnings: NotRequired[list[JsonObject]]
     nextCursor: str | None
