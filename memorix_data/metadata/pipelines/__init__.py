@@ -1,0 +1,1 @@
+"""A pack's sources, pipelines and schedules. The service checks them, and a client runs them."""
