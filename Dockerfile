@@ -1,7 +1,7 @@
 FROM python:3.12-slim AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /app && /app/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[embeddings]"
+RUN python -m venv /app && /app/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[embeddings,pipelines]"
 
 FROM python:3.12-slim
 RUN useradd --create-home --uid 10001 memorix

@@ -53,6 +53,26 @@ services:
       timeout: 16s
       start_period: 1m
 
+  scheduler:
+    build: .
+    command: [memorix, scheduler]
+    init: true
+    restart: unless-stopped
+    stop_grace_period: 1m
+    depends_on:
+      memorix:
+        condition: service_healthy
+    # Add a line such as `MEMORIX_SECRET_TOKEN:` for each secret, to pass it on from your shell.
+    environment:
+      MEMORIX_URL: http://memorix:8080
+      MEMORIX_KEY: "${MEMORIX_SCHEDULER_KEY:-${MEMORIX_ADMIN_KEY}}"
+      MEMORIX_ORG: "${MEMORIX_ORG:-}"
+      MEMORIX_AGENTS: "${MEMORIX_AGENTS:-kev}"
+      MEMORIX_ALLOW: "${MEMORIX_ALLOW:-}"
+    healthcheck:
+      # In place of the image's check, which asks a server in the same container.
+      test: [CMD, "true"]
+
 networks:
   # MongoDB has no credentials here: it publishes no port, and only the service joins its network.
   storage:
