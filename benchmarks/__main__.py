@@ -21,6 +21,7 @@ from benchmarks import (
     memorix,
     pages,
     peers,
+    pipelines,
     quantized,
     queries,
     questions,
@@ -139,6 +140,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "ranking": lambda mongo_url, _: search.quality(mongo_url, SCRATCH),
     "keywords": in_process(search.speed),
     "tools": in_process(tools.report),
+    "pipelines": lambda mongo_url, turns: pipelines.report(mongo_url, SCRATCH, turns.runs),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }

@@ -22,6 +22,7 @@ from memorix_data.services.metadata import Metadata
 from memorix_data.services.notes import Notes
 from memorix_data.services.objects import Objects
 from memorix_data.services.orgs import Orgs
+from memorix_data.services.pipelines import Pipelines
 from memorix_data.services.reader import Reader
 from memorix_data.services.refs import Refs
 from memorix_data.services.retention import Retention
@@ -72,6 +73,7 @@ class Runtime:
         self.orgs = Orgs(client, self.access)
         updating, undoing = Updating(executor), Undoing(client, catalogs)
         self.runs = Runs(client, cursors)
+        self.pipelines = Pipelines(client, catalogs, self.runs)
         self.bulk = Bulk(client, writer, updating, undoing)
         self.duties: list[background.Duty] = [
             Carrier(client, writer, {"update": updating.steps, "undo": undoing.steps}),

@@ -165,10 +165,14 @@ class _Run:
 
 def _source_mapping(client: "Client", named: str | None, file: Path, items: str | None) -> tuple[str, bool]:
     """Its id, and whether it takes an object's entries."""
+    from memorix_cli.pipelines.companions import companions
     from memorix_client import ServiceError
 
     try:
-        sources = {each["id"]: each for each in client.effective()["mappings"] if each["purpose"] == "source"}
+        effective = client.effective()
+        aside = set() if named or items == "$" else companions(effective)
+        mappings = (each for each in effective["mappings"] if each["id"] not in aside)
+        sources = {each["id"]: each for each in mappings if each["purpose"] == "source"}
     except ServiceError as error:
         if not named or error.code != "FORBIDDEN":
             raise

@@ -19,6 +19,7 @@ from memorix_cli import (
 )
 from memorix_cli.invocation import Invocation, command
 from memorix_cli.mcp import mcp
+from memorix_cli.pipelines.commands import run, scheduler
 from memorix_cli.serve import serve
 
 
@@ -67,6 +68,8 @@ app = _group(
     paths=queries.paths,
     history=records.history,
     delete=records.delete,
+    run=run,
+    scheduler=scheduler,
     topology=packs.topology,
     export=operating.export_org,
     import_=operating.import_org,

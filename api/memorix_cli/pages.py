@@ -25,7 +25,8 @@ class _Page:
 class Pages:
     """A reader calls `begin` and `end` around each page, and in between tells what it finds there."""
 
-    def __init__(self, items: str) -> None:
+    def __init__(self, items: str, unit: str = "line", whole: str = "the file") -> None:
+        self._unit, self._whole = unit, whole
         self.gaps: list[int] = []
         """The lines of the pages that lack their payloads."""
         self._items = items.split(".") if items else []
@@ -42,7 +43,7 @@ class Pages:
     def found(self, line: int, *, listed: bool) -> None:
         """There is an array, or else an object, where the payloads should be."""
         if self._shapes == {not listed}:
-            self._doubt = self._doubt or f"only some of its pages are arrays (see line {line})"
+            self._doubt = self._doubt or f"only some of its pages are arrays (see {self._unit} {line})"
         self._shapes.add(listed)
 
     def count(self) -> None:
@@ -55,7 +56,7 @@ class Pages:
         while len(keys) > 1 and keys[0] in self._items:
             del keys[0]
         *parents, name = (re.sub("[^a-z]", "", key.lower()) for key in keys)
-        said = f"line {self._page.line} has {prefix}: {value!r:.100}"
+        said = f"{self._unit} {self._page.line} has {prefix}: {value!r:.100}"
         if value and _ERROR.fullmatch((*parents, name)[0]):
             self._doubt = self._doubt or said
         elif not all(map(_ABOUT_PAGING.fullmatch, parents)):
@@ -81,7 +82,7 @@ class Pages:
     def doubt(self) -> str | None:
         """Why the source may have more. Pages may come in any order, so one that ends it is enough."""
         total, said = self._total
-        short = f"{said}, but the file has {self._payloads:,}" if total > self._payloads else None
+        short = f"{said}, but {self._whole} has {self._payloads:,}" if total > self._payloads else None
         return self._doubt or short or (None if self._has_last else self._continues)
 
 

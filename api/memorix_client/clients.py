@@ -12,6 +12,7 @@ from memorix_client.landing import Landing
 from memorix_client.metadata import Metadata
 from memorix_client.objects import Objects
 from memorix_client.operating import Operating
+from memorix_client.pipelines import Pipelines
 from memorix_client.queries import Queries
 from memorix_client.records import Records
 from memorix_client.runs import Runs
@@ -24,7 +25,9 @@ _CONNECT_SECONDS = 5
 _UPLOAD_CHUNK = 256 * 1024
 
 
-class _Base(Metadata, Records, Landing, Runs, Queries, Analytics, Objects, Operating, Generic[HttpT]):
+class _Base(
+    Metadata, Records, Landing, Runs, Queries, Analytics, Objects, Operating, Pipelines, Generic[HttpT]
+):
     _http_class: type[HttpT]
 
     def __init__(

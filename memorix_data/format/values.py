@@ -18,7 +18,7 @@ _INT64 = 2**63
 _MOST_FAULTS = 100
 
 
-def parse_json(text: bytes, parse_float: Callable[[str], float] | None = None) -> Json:
+def parse_json(text: bytes, parse_float: Callable[[str], Json] | None = None) -> Json:
     """Read UTF-8, -16 or -32 JSON. Unstorable values survive, so that `check_storable` can name them."""
     try:
         return json.loads(text, parse_float=parse_float)

@@ -18,6 +18,7 @@ def edition_of(pack: JsonObject) -> int:
     content_types = (each for owner in pack.get("objectTypes") or () for each in owner["contentTypes"])
     rules = (rule for each in pack.get("relationshipDefinitions") or () for rule in each["discoveryRules"])
     uses = (
+        pack.get("pipelines") or pack.get("schedules"),
         pack.get("analytics"),
         any(map(former_ids, pack.get("mappings") or ())),
         any(map(expiry_of, content_types)),

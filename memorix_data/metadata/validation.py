@@ -17,6 +17,7 @@ from memorix_data.metadata import shapes
 from memorix_data.metadata.checks.abstracts import check_abstracts, check_relationships
 from memorix_data.metadata.checks.kinds import check_kinds
 from memorix_data.metadata.checks.object_types import check_object_types
+from memorix_data.metadata.pipelines.checks import check_pipelines
 from memorix_data.metadata.review import Review
 
 MOST_ENTRIES = 50_000
@@ -75,6 +76,7 @@ def validate_pack(pack: Json, others: Iterable[JsonObject] = ()) -> Validation:
     review = Review(pack, others)
     for check in (_check_shape, check_object_types, check_abstracts, check_relationships, check_kinds):
         check(review)
+    check_pipelines(review)
     return Validation(list(review.issues.values()), list(review.warnings.values()))
 
 

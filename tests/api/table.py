@@ -7,7 +7,7 @@ from memorix_api.routing import Needs
 
 GUARDED = [each for each in ENDPOINTS if each.needs is not Needs.NOTHING]
 _ADDRESS = {"objectType": "competitor", "contentType": "snapshots", "recordId": "quillvolt"}
-_PARAMETERS = _ADDRESS | {"source": "snapshots", "agentId": "market"}
+_PARAMETERS = _ADDRESS | {"source": "snapshots", "agentId": "market", "pipelineId": "nightly"}
 
 
 def name_of(endpoint):
