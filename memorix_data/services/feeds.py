@@ -1,25 +1,24 @@
 """What tells a skill that there is work: the change feed, and the list of pending subjects."""
 
 import time
+from contextlib import aclosing
 from typing import Annotated, cast
 
 from pydantic import Field
 
 from memorix_data.format.address import checked_key
 from memorix_data.format.limits import Limit
-from memorix_data.format.paths import field_at
-from memorix_data.format.values import is_number
 from memorix_data.planning.cursors import Cursors
 from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.reader import Paged
 from memorix_data.services.wakeups import Wakeups
-from memorix_data.storage import changes, records
+from memorix_data.storage import changes
 from memorix_data.storage.driver import Client
-from memorix_data.storage.layout import Tenant, row_key
+from memorix_data.storage.layout import Tenant
+from memorix_data.storage.work.inputs import FromSources
 
-_BASED_ON = ("_system", "provenance", "basedOn")
 _PENDING_SECONDS = 5
 
 
@@ -33,6 +32,7 @@ class PendingRequest(Paged):
     content_type: str = Field(description="What the skill writes.")
     source: str = Field(description="The content type that the skill reads.")
     variant: str | None = Field(None, description="The variant that the skill writes.")
+    orphans: bool = Field(False, description="List the targets whose source is gone instead.")
 
 
 class Feeds:
@@ -82,27 +82,23 @@ class Feeds:
         source = visible.route(request.object_type, request.source)
         variant = target.default_variant if request.variant is None else request.variant
         checked_key(variant, Limit.VARIANT, "/variant")
-        bound_to = ("pending", scope.org, target.object_type, target.id, source.id, variant)
-        last = self._cursors.open(request.cursor, *bound_to) if request.cursor else None
+        bound_to = ("orphans" if request.orphans else "pending", scope.org, target.object_type, target.id)
+        binding = (*bound_to, source.id, variant)
+        after = self._cursors.open(request.cursor, *binding) if request.cursor else None
+        recipe = FromSources(target, variant, (source,))
         items: list[replies.PendingSubject] = []
         deadline = time.monotonic() + _PENDING_SECONDS
-        async for revisions in records.subject_revisions(tenant, source, last):
-            keys = [row_key(record_id, variant) for record_id in revisions]
-            targets = await records.rows_by_key(tenant, target, keys, [".".join(_BASED_ON)])
-            for record_id, revision in revisions.items():
-                row = targets.get(row_key(record_id, variant))
-                read = field_at(row, (*_BASED_ON, source.id))
-                if not (is_number(read) and read == revision):
-                    if len(items) == request.limit:
-                        return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}
-                    items.append(
-                        {
-                            "recordId": record_id,
-                            "sourceRevision": revision,
-                            "reason": "stale" if row else "missing",
-                        }
-                    )
-                last = record_id
-            if time.monotonic() > deadline and last is not None:
-                return {"items": items, "nextCursor": self._cursors.seal(last, *bound_to)}
+        async with aclosing(
+            (recipe.orphans if request.orphans else recipe.unfinished)(tenant, after)
+        ) as steps:
+            async for last, found in steps:
+                items += (
+                    {"recordId": record_id, "sourceRevision": revision, "reason": reason}
+                    for record_id, revision, reason in found
+                )
+                if len(items) > request.limit:
+                    items, last = items[: request.limit], items[request.limit - 1]["recordId"]
+                elif time.monotonic() <= deadline:
+                    continue
+                return {"items": items, "nextCursor": self._cursors.seal(last, *binding)}
         return {"items": items, "nextCursor": None}

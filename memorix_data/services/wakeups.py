@@ -29,12 +29,19 @@ class Wakeups:
         self._waiting: dict[str | None, set[asyncio.Event]] = {}
         self._listener: asyncio.Task[None] | None = None
 
-    async def until(self, org: str, seconds: float, look: Callable[[], Awaitable[T]]) -> T:
+    async def until(
+        self,
+        org: str,
+        seconds: float,
+        look: Callable[[], Awaitable[T]],
+        next_in: Callable[[], float | None] = lambda: None,
+    ) -> T:
         """What `look` first finds, or its empty answer after `seconds`. It looks again after each commit.
 
+        `next_in` gives the seconds after which time alone may change the last look's answer.
         A wake-up is only a hint, so a lost one delays the answer and never changes it.
         """
-        if not seconds:
+        if seconds <= 0:
             return await look()
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
         woken, waiting = asyncio.Event(), self._waiting.setdefault(org, set())
@@ -43,10 +50,11 @@ class Wakeups:
             while not (found := await look()) and (left := deadline - time.monotonic()) > 0:
                 if self._listener is None or self._listener.done():
                     self._listener = asyncio.create_task(self._listen())
+                due = next_in()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), min(pause, left))
+                    await asyncio.wait_for(woken.wait(), min(pause, left, left if due is None else due))
                 # Across shards, a look can come too soon to see what woke it. So more follow, ever rarer.
-                pause = _FIRST_PAUSE_SECONDS if woken.is_set() else pause * 4
+                pause = _FIRST_PAUSE_SECONDS if woken.is_set() else min(pause * 4, seconds)
                 woken.clear()
             return found
         finally:
