@@ -1,4 +1,4 @@
-"""Answers the demo's function `tell-progress`. Start the demo, then: python examples/tell_progress.py [URL]"""
+"""Answers the function `tell-progress` of a running demo: python examples/tell_progress.py [URL]"""
 
 import sys
 

@@ -15,7 +15,7 @@ from memorix_client.steps import Pause, Steps
 from memorix_client.work import Wanted
 
 _LOOK_SECONDS = 1
-_WAIT_SECONDS = 5
+_WAIT_SECONDS = 3
 """A waiting claim cannot be asked to stop, so none waits longer."""
 _MOST_AT_ONCE = 1000
 _BATCH_BYTES = 16 * 1024 * 1024
@@ -72,7 +72,8 @@ class Shift:
 
     @property
     def is_over(self) -> bool:
-        self.stopping |= bool(self._stop and self._stop.is_set())
+        if self._stop and self._stop.is_set():
+            self.stopping = True
         return self.stopping and not self._held
 
     @property
@@ -113,7 +114,8 @@ class Shift:
         renew_at = (time.monotonic() if wait else asked) + self._lease_seconds / 3
         self._held += (_Held(task, self._start(task["inputs"]), renew_at) for task in claimed["items"])
         self._claim_at = 0 if claimed["items"] else time.monotonic() + _LOOK_SECONDS
-        self.stopping |= self._until_done and not self._held and claimed["nextIn"] is None
+        if self._until_done and not self._held and claimed["nextIn"] is None:
+            self.stopping = True
         for warning in (each for each in claimed["warnings"] if each not in self._told):
             self._told.append(warning)
             log.warning("%(path)s: %(message)s [%(code)s]", warning)
@@ -126,7 +128,7 @@ class Shift:
                 held.renew_at = now + self._lease_seconds / 3
 
     def _deliver(self) -> Steps[None]:
-        """A task is held until the service has heard of it, so one that is interrupted is sent again."""
+        """A task is held until the service has heard of it, so it is sent again after an outage."""
         writes: list[tuple[_Held, JsonObject, int]] = []
         for held in [each for each in self._held if each.outcome.done()]:
             try:

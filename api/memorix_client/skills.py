@@ -24,12 +24,14 @@ def work_blocking(client: Any, skill: Skill, options: SkillOptions) -> dict[str,
             futures.wait(shift.running, shift.patience, futures.FIRST_COMPLETED)
 
     shift = Shift(client, lambda inputs: threads.submit(call, inputs), **options)
-    threads = futures.ThreadPoolExecutor(shift.concurrency, "skill")
+    threads = futures.ThreadPoolExecutor(shift.concurrency + 1, "skill")
+    # In this thread, an interrupt could cut a claim short, and its tasks would count as failures.
+    working = threads.submit(work)
     try:
-        work()
+        working.result()
     except (KeyboardInterrupt, SystemExit):
         shift.stopping = True
-        work()
+        working.result()
         raise
     finally:
         threads.shutdown(wait=False)
@@ -50,11 +52,12 @@ async def work_awaiting(client: Any, skill: Skill, options: SkillOptions) -> dic
 
     shift = Shift(client, lambda inputs: asyncio.create_task(call(inputs)), **options)
     threads = futures.ThreadPoolExecutor(shift.concurrency, "skill")
+    working = asyncio.create_task(work())
     try:
-        await work()
+        await asyncio.shield(working)
     except asyncio.CancelledError:
         shift.stopping = True
-        await work()
+        await working
         raise
     finally:
         for task in shift.running:

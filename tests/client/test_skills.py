@@ -3,6 +3,7 @@
 import asyncio
 import re
 import runpy
+import signal
 import subprocess
 import sys
 import threading
@@ -164,20 +165,31 @@ async def test_a_cancelled_skill_finishes_the_task_under_way(awaiting):
     assert [(each["pending"], each["leased"]) for each in await awaiting.queues()] == [(1, 0)]
 
 
-@pytest.mark.parametrize("fault", [httpx.ConnectError("refused"), KeyboardInterrupt()], ids=type)
-def test_a_result_is_delivered_after_an_outage_or_an_interrupt(blocking, server, org, fault):
+def test_a_result_outlasts_an_outage(blocking, server, org):
     blocking.batch(things("a"))
-    faults = [fault]
+    outages = [httpx.ConnectError("refused")]
 
     def meddle(request):
-        if request.url.path.endswith("/batch") and faults:
-            raise faults.pop()
+        if request.url.path.endswith("/batch") and outages:
+            raise outages.pop()
 
-    with Client(server.url, org=org, event_hooks={"request": [meddle]}) as client, ExitStack() as expected:
-        if isinstance(fault, KeyboardInterrupt):
-            expected.enter_context(pytest.raises(KeyboardInterrupt))
-        client.run_skill(lambda inputs: {"size": 1}, **WANTED, until_done=True)
-    assert (faults, [each["data"]["size"] for each in blocking.records("things", "analysis")]) == ([], [1])
+    with Client(server.url, org=org, event_hooks={"request": [meddle]}) as client:
+        counts = client.run_skill(lambda inputs: {}, **WANTED, until_done=True)
+    assert (outages, counts["done"]) == ([], 1)
+
+
+def test_an_interrupt_during_a_claim_loses_no_task(blocking, server, org):
+    blocking.batch(things("a"))
+    main = threading.main_thread().ident
+
+    def interrupt(response):
+        if b'"lease"' in response.read():
+            signal.pthread_kill(main, signal.SIGINT)
+
+    with Client(server.url, org=org, event_hooks={"response": [interrupt]}) as client:
+        with pytest.raises(KeyboardInterrupt):
+            client.run_skill(lambda inputs: {"size": 1}, **WANTED)
+    assert [each["data"]["size"] for each in blocking.records("things", "analysis")] == [1]
 
 
 async def test_the_manuals_skill_and_the_example_work_on_the_demo(app, api, server, monkeypatch):

@@ -12,7 +12,7 @@ from memorix_data.services.work import shapes
 
 router = Router("Work")
 
-_QUEUE = {"objectType": "projects", "contentType": "analysis", "variant": "health"}
+_QUEUE = {"objectType": "projects", "contentType": "analysis", "variant": "size"}
 _LEASE = {"lease": "the lease of a claimed task"}
 
 

@@ -145,7 +145,7 @@ class Review:
     async def _settle(
         self, some: list[Task], passing: set[Address] | None, session: Session, writes: Writes, now: Instant
     ) -> tuple[list[LeasedTask], int]:
-        """What it leases, and the reply's size then. A transaction may run twice, so it changes nothing here."""
+        """What it leases, and the reply's size then. It may run twice, so it leaves `self` alone."""
         stored = await tasks.load(self.tenant, (each.address for each in some), session)
         # The filter read the rows after the stamps, so it saw what this transaction sees if those are equal.
         current = [task for each in some if (task := stored.get(each.address)) and task.stamp == each.stamp]
