@@ -1,7 +1,6 @@
 """That a claim's cost does not grow with the finished work, and what waiting and marking cost."""
 
 import asyncio
-import os
 import statistics
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from benchmarks.processes import Server
 from benchmarks.records import fields, pack
 from memorix_client import Client
 
-SIZES = tuple(map(int, os.environ.get("BENCH_SIZES", "100000,1000000").split(",")))
+SIZES = (100_000, 1_000_000)
 ROUNDS = 30
 WAITING = 100
 IDLE_SECONDS = 10
@@ -86,10 +85,7 @@ def _marking(server: Server) -> None:
             started = time.perf_counter()
             client.batch(_ticket(str(each)) for each in range(start, start + 500))
             seconds[client] += time.perf_counter() - started
-    print(f"\nBatches to a source with one queue run at {seconds[plain] / seconds[queued]:.2f}× the rate.")
-    started = time.perf_counter()
-    done = queued.run_skill(lambda inputs: {}, **QUEUE, concurrency=100, until_done=True)["done"]
-    print(f"One skill, 100 at once, finishes {done / (time.perf_counter() - started):,.0f} tasks a second.\n")
+    print(f"\nBatches to a source with one queue run at {seconds[plain] / seconds[queued]:.2f}× the rate.\n")
 
 
 async def _idle(server: Server, mongod: psutil.Process, claims: int) -> str:

@@ -186,9 +186,9 @@ def test_an_interrupt_during_a_claim_loses_no_task(blocking, server, org):
         if b'"lease"' in response.read():
             signal.pthread_kill(main, signal.SIGINT)
 
-    with Client(server.url, org=org, event_hooks={"response": [interrupt]}) as client:
-        with pytest.raises(KeyboardInterrupt):
-            client.run_skill(lambda inputs: {"size": 1}, **WANTED)
+    hooks = {"response": [interrupt]}
+    with Client(server.url, org=org, event_hooks=hooks) as client, pytest.raises(KeyboardInterrupt):
+        client.run_skill(lambda inputs: {"size": 1}, **WANTED)
     assert [each["data"]["size"] for each in blocking.records("things", "analysis")] == [1]
 
 

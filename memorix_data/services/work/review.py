@@ -120,7 +120,7 @@ class Review:
         """Whether it came to the end."""
         # About as many were finished since the last claim as are wanted now, and those come first.
         step = 2 * self.wanted + 10 if self.wanted else _STEP
-        async with aclosing(tasks.due(self.tenant, self.recipe.queue, passed, by)) as batches:
+        async with aclosing(tasks.due(self.tenant, self.recipe.queue, passed, by, step)) as batches:
             async for batch in batches:
                 while batch:
                     some, batch, step = batch[:step], batch[step:], min(4 * step, _STEP)

@@ -138,13 +138,19 @@ async def soonest(tenant: Tenant, queue: Queue, after: Instant = UNREVIEWED - 1)
 
 
 async def due(
-    tenant: Tenant, queue: Queue, passed: list[str], by: Instant
+    tenant: Tenant, queue: Queue, passed: list[str], by: Instant, first: int
 ) -> AsyncGenerator[list[Task], None]:
-    """In batches, the tasks that are due by then, with no more than their addresses and stamps."""
+    """In batches, the addresses and stamps of the tasks that are due by then. One may come twice.
+
+    Most claims need only the `first`, so those are read alone.
+    """
     where = {"queue": queue_key(queue), "passed": {"$in": passed}, "due": {"$lte": by}}
-    async with aclosing(driver.find_batches(tenant.tasks, where, projection=["stamp"])) as batches:
-        async for batch in batches:
-            yield list(map(_task, batch))
+    found = await driver.find(tenant.tasks, where, projection=["stamp"], limit=first)
+    yield list(map(_task, found))
+    if len(found) == first:
+        async with aclosing(driver.find_batches(tenant.tasks, where, projection=["stamp"])) as batches:
+            async for batch in batches:
+                yield list(map(_task, batch))
 
 
 def _parked(now: Instant) -> JsonObject:

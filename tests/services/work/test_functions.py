@@ -8,6 +8,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.metadata.validation import validate_pack
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.work.shapes import RunRequest
+from tests.api.agents import call_tool
 from tests.service import content_type, object_type, pack, record
 from tests.services.work.queues import BY_TEMPLATE, Skill, things
 
@@ -89,6 +90,14 @@ async def test_a_parked_question_has_failed_until_its_reads_change(api, teller, 
     await api.batch(things("a", n=2))
     assert (await ask(api))["status"] == "queued"
     assert [each["attempt"] for each in await teller.claim()] == [1]
+
+
+async def test_a_model_asks_through_a_tool(api, teller):
+    asked = {"agentId": "main", "id": "tell", "recordId": "s/k/a"}
+    assert await call_tool(api, "runFunction", **asked, wait=0) == await ask(api)
+    assert (await call_tool(api, "runFunction", **asked, wait=0, maxChars=300))["leftOut"] == {"reads": 1}
+    await teller.finish(*await teller.claim())
+    assert (await call_tool(api, "runFunction", **asked))["answer"]["data"] == {"template": "tale"}
 
 
 async def test_every_form_of_a_read(api):
