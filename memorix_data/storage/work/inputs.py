@@ -29,8 +29,8 @@ _OUTLINE = {"revision": True, "_system.createdAt": True, "size": _SIZE}
 
 class Pending(NamedTuple):
     record_id: str
-    revision: int | None
-    """Of its first source."""
+    revision: int
+    """Of its first source; 0 for an orphan."""
     reason: Literal["missing", "stale", "orphaned"]
 
 
@@ -91,7 +91,7 @@ class FromSources:
             sourced = {at.record_id for at, _ in await records.live_rows(tenant, self.sources[0], ids, [])}
             # The step may have ended among its last subject's variants, before this one.
             if met := [at.record_id for at, _ in rows if at.record_id != rows[-1][0].record_id] + ids:
-                yield max(met), [Pending(each, None, "orphaned") for each in ids if each not in sourced]
+                yield max(met), [Pending(each, 0, "orphaned") for each in ids if each not in sourced]
 
     async def _chosen(
         self, tenant: Tenant, source: ContentType, ids: Collection[str], session: Session | None
