@@ -26,6 +26,7 @@ from benchmarks import (
     queries,
     questions,
     search,
+    skills,
     tools,
     vectors,
 )
@@ -142,6 +143,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "tools": in_process(tools.report),
     "pipelines": lambda mongo_url, turns: pipelines.report(mongo_url, SCRATCH, turns.runs),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
+    "skills": lambda mongo_url, _: skills.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }
 

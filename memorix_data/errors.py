@@ -36,6 +36,7 @@ class Code(Enum):
     WRITER_NOT_OWNER = 409, "Write as the caller that the content type names, or use your own content type."
     ADDRESS_OWNED = 409, "Write as the row's owner, or send takeOver with expectedRevision."
     REVISION_CONFLICT = 409, "Read the record again and retry with its current revision."
+    LEASE_LOST = 409, "Drop the task: it is done, or another holds it. Claim again."
     BATCH_ABORTED = 409, "Nothing was written. Correct the items named and send the batch again."
     SWEEP_TOO_LARGE = 409, "Nothing was deleted. Check that keep is complete, or raise maxDeletes."
     UPDATE_TOO_LARGE = 409, "Narrow where, or raise maxRecords."

@@ -30,6 +30,7 @@ from memorix_data.services.runs import Bulk, Carrier, Runs, Undoing, Updating
 from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
 from memorix_data.services.wakeups import Wakeups
+from memorix_data.services.work import Functions, Work
 from memorix_data.services.writer import Writer
 from memorix_data.settings import Settings
 from memorix_data.storage import clock, driver
@@ -66,6 +67,8 @@ class Runtime:
         self.paths = Paths(executor)
         self.objects = Objects(catalogs, writer, self.reader, executor)
         self.feeds = Feeds(client, catalogs, cursors, self.wakeups)
+        self.work = Work(client, catalogs, self.wakeups)
+        self.functions = Functions(client, catalogs, self.wakeups)
         self.retention = Retention(client, catalogs, writer)
         self.refs = Refs(catalogs, self.reader, self.content, self.linking)
         self.notes = Notes(catalogs, self.installer, self.content, executor)

@@ -24,6 +24,7 @@ from memorix_api.routes import (
     runs,
     service,
     vectors,
+    work,
 )
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
@@ -34,6 +35,7 @@ _ROUTERS = (
     records.router,
     queries.router,
     analytics.router,
+    work.router,
     graphql.router,
     mcp.router,
     landing.router,

@@ -18,7 +18,7 @@ _SCOPE_HEADERS = {
     "x-memorix-caller": "Who is acting. By default the key's caller, else `anonymous`.",
     "x-memorix-agent-ids": "A comma list of the agents whose types the caller sees. By default, all.",
 }
-_STATUSES = {200: "Done.", 201: "Created.", 202: "Started.", 304: "Not modified."}
+_STATUSES = {200: "Done.", 201: "Created.", 202: "Started, or queued.", 304: "Not modified."}
 
 
 class Error(ItemError):

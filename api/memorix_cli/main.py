@@ -21,6 +21,7 @@ from memorix_cli.invocation import Invocation, command
 from memorix_cli.mcp import mcp
 from memorix_cli.pipelines.commands import run, scheduler
 from memorix_cli.serve import serve
+from memorix_cli.work import work
 
 
 def _group(summary: str, **commands: Callable[..., None]) -> Typer:
@@ -66,6 +67,7 @@ app = _group(
     search=search.search,
     analytics=analytics.analytics,
     paths=queries.paths,
+    work=work,
     history=records.history,
     delete=records.delete,
     run=run,

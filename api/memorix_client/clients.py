@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 import httpx
 
@@ -16,7 +16,10 @@ from memorix_client.pipelines import Pipelines
 from memorix_client.queries import Queries
 from memorix_client.records import Records
 from memorix_client.runs import Runs
+from memorix_client.shifts import SkillOptions
+from memorix_client.skills import Skill, work_awaiting, work_blocking
 from memorix_client.steps import Item, Items, Pause, Request, Steps, as_item
+from memorix_client.work import Work
 
 T = TypeVar("T")
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
@@ -26,7 +29,7 @@ _UPLOAD_CHUNK = 256 * 1024
 
 
 class _Base(
-    Metadata, Records, Landing, Runs, Queries, Analytics, Objects, Operating, Pipelines, Generic[HttpT]
+    Metadata, Records, Landing, Runs, Queries, Analytics, Objects, Operating, Pipelines, Work, Generic[HttpT]
 ):
     _http_class: type[HttpT]
 
@@ -86,6 +89,10 @@ class Client(_Base[httpx.Client]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def run_skill(self, skill: Skill, **options: Unpack[SkillOptions]) -> dict[str, int]:
+        """Work a queue until stopped, and count the tasks. Ctrl-C lets those under way finish first."""
+        return work_blocking(self, skill, options)
+
     def _finish(self, steps: Steps[T]) -> T:
         (result,) = self._iterate(as_item(steps))
         return result
@@ -128,6 +135,10 @@ class AsyncClient(_Base[httpx.AsyncClient]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def run_skill(self, skill: Skill, **options: Unpack[SkillOptions]) -> dict[str, int]:
+        """Work a queue until stopped, and count the tasks. Cancelling lets those under way finish first."""
+        return await work_awaiting(self, skill, options)
 
     async def _finish(self, steps: Steps[T]) -> T:
         (result,) = [value async for value in self._iterate(as_item(steps))]

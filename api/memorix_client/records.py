@@ -19,6 +19,7 @@ class Mutation(TypedDict, total=False):
     step_id: str | None
     take_over: bool | None
     run_id: str | None
+    lease: str | None
 
 
 class AddressedMutation(Mutation, total=False):
@@ -32,7 +33,8 @@ def _address(object_type: str, content_type: str, record_id: str) -> JsonObject:
 def _is_plain_write(item: Mapping[str, Json]) -> bool:
     """Whether sending `item` again would find it `unchanged`, and not be refused for having worked."""
     deletes = isinstance(system := item.get("_system"), dict) and system.get("state") == "deleted"
-    return item.get("op", "write") == "write" and "expectedRevision" not in item and not deletes
+    guarded = "expectedRevision" in item or "lease" in item
+    return item.get("op", "write") == "write" and not guarded and not deletes
 
 
 class Records(Connection):
@@ -187,9 +189,10 @@ class Records(Connection):
         source: str,
         variant: str | None = None,
         page_size: int | None = None,
+        orphans: bool | None = None,
     ) -> Items[JsonObject]:
-        """The subjects whose `content_type` row is missing, or older than their `source` row."""
-        route = wire(object_type=object_type, content_type=content_type)
+        """The subjects whose `content_type` row is missing or stale; with `orphans`, has no `source` left."""
+        route = wire(object_type=object_type, content_type=content_type, orphans=orphans)
         return self._listing("/api/data/pending", **route, source=source, variant=variant, limit=page_size)
 
     @call

@@ -22,6 +22,8 @@ class Limit(Enum):
     MAPPED = "mapped output", 128 * MIB, "characters for 500 payloads"
     DISCOVERED = "discovery", 10_000, "values in one record"
     CONTENT_TYPES = "catalog", 1000, "content types in one org"
+    QUEUES = "queue", 1000, "queues in one org"
+    INPUTS = "input", 10_000, "records for one task"
     EXPORT_LINE = "export line", 128 * MIB, "characters"
     RUN_NOTE = "marks or error", 64 * 1024, "bytes"
     PAGE = "page", 32 * MIB, "bytes"

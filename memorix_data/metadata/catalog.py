@@ -210,6 +210,8 @@ class Catalog:
     """Names this state of the org's packs; every change gets a new one. Empty before the first."""
     packs: Mapping[str, JsonObject] = field(default_factory=dict)
     """As installed, by agent, in order of first install."""
+    editions: Mapping[str, int] = field(default_factory=dict)
+    """By agent: the edition with which its pack was ensured."""
     object_types: Mapping[str, ObjectType] = field(default_factory=dict)
     abstracts: Mapping[str, Abstract] = field(default_factory=dict)
     relationships: Mapping[str, Relationship] = field(default_factory=dict)

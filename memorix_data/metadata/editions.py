@@ -21,6 +21,7 @@ def edition_of(pack: JsonObject) -> int:
         pack.get("pipelines") or pack.get("schedules"),
         pack.get("analytics"),
         any(map(former_ids, pack.get("mappings") or ())),
+        any(owner.get("functions") for owner in pack.get("objectTypes") or ()),
         any(map(expiry_of, content_types)),
         any(map(is_record_rule, rules)),
         any(search_entries(pack)),

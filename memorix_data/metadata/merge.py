@@ -80,6 +80,7 @@ def build_catalog(
     return Catalog(
         token=token,
         packs={pack["agentId"]: pack for pack in packs},
+        editions=editions or {},
         object_types=_with_discovery(object_types, rules),
         abstracts=abstracts,
         relationships=relationships,

@@ -14,6 +14,7 @@ from memorix_data.metadata.claims import canonical
 from memorix_data.rules.commands import Slot
 from memorix_data.rules.requests import Options
 from memorix_data.rules.visibility import shown, writer_of
+from memorix_data.rules.work import lease_lost
 
 _MOST_ISSUES = 100
 
@@ -53,6 +54,8 @@ def check_access(
     """Writer, owner and revision. `claim` is the `_metadata` that the request itself sent."""
     check_writer(content_type, address, author.caller)
     options = author.options
+    if options.lease not in (None, slot.lease):
+        raise lease_lost()
     expected = options.expected_revision
     if content_type.owned and slot.row and not (options.take_over and expected is not None):
         # The row is read as the caller sees it, so that a refusal tells nothing of private metadata.

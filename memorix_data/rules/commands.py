@@ -57,6 +57,8 @@ class Slot:
     """Those of its times that were still to come when they were given."""
     stamps: dict[int, JsonObject] = field(default_factory=dict)
     """For an undo, by revision: the run that made it, and the revision that it put back."""
+    lease: str | None = None
+    """That of the task which has this row as its target. It is read only for a command that names one."""
 
     @property
     def live(self) -> JsonObject | None:

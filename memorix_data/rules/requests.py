@@ -33,6 +33,7 @@ class Options(Attributed):
         None, description="Refuse unless the record is at this revision; 0 means that it must not exist."
     )
     take_over: bool = Field(False, description="With `expectedRevision`, passes the owner check.")
+    lease: Text | None = Field(None, description="Refuse unless this lease still holds the record's task.")
 
 
 class Addressed(Shape):
@@ -58,6 +59,7 @@ class WriteRequest(TypedDict):
     stepId: NotRequired[str]
     takeOver: NotRequired[bool]
     runId: NotRequired[str]
+    lease: NotRequired[str]
 
 
 class PatchRequest(Options, Addressed):

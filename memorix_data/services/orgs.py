@@ -19,6 +19,7 @@ from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
 from memorix_data.storage.open_files import room_for
 from memorix_data.storage.packs import load_metadata
+from memorix_data.storage.work import queues
 from memorix_data.storage.writing import org_locks
 from memorix_data.storage.writing.org_locks import OrgLock, OrgLocked
 from memorix_data.storage.writing.provision import provision, provision_runs
@@ -96,6 +97,7 @@ class Orgs:
                 await loader.load(await asyncio.to_thread(reader.feed, piece, last=last))
             written = reader.written()
             await loader.provide()
+            await queues.resume(tenant)
             await lock.release(written)
         except Exception as error:
             if getattr(error, "code", None) is not Code.STORAGE_UNAVAILABLE:
@@ -166,6 +168,8 @@ class _Loader:
         of_runs = self._lock.tenant.of_runs
         if any(self._collections[name] in of_runs for name in {entry.collection for entry in entries}):
             await provision_runs(self._lock.tenant)
+        if any(entry.collection == "operational/queues" for entry in entries):
+            await queues.provide_collections(self._lock.tenant)
         documents = ((self._collections[entry.collection], entry.document) for entry in entries)
         if not await orgs.load(self._lock, documents):
             raise invalid(entries[0].line, f"to {entries[-1].line}: a document is repeated, or was altered.")

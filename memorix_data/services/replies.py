@@ -169,7 +169,7 @@ class Change(_Addressed):
 class PendingSubject(TypedDict):
     recordId: str
     sourceRevision: int
-    reason: Literal["missing", "stale"]
+    reason: Literal["missing", "stale", "orphaned"]
 
 
 class PackChange(TypedDict):

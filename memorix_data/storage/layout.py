@@ -110,6 +110,14 @@ class Tenant:
         return self.collection(OPERATIONAL, "routes")
 
     @property
+    def queues(self) -> Collection:
+        return self.collection(OPERATIONAL, "queues")
+
+    @property
+    def tasks(self) -> Collection:
+        return self.collection(OPERATIONAL, "tasks")
+
+    @property
     def fences(self) -> Collection:
         return self.collection(OPERATIONAL, "fences")
 

@@ -67,6 +67,7 @@ async def row_count(tenant: Tenant) -> int:
 def collections_of(tenant: Tenant, routes: Sequence[ContentType]) -> dict[str, Collection]:
     """All that an org with these routes holds, by names that leave the org out. Its metadata comes first."""
     collections = [tenant.packs, tenant.routes, tenant.pack_history, tenant.directory, *tenant.of_runs]
+    collections += [tenant.queues, tenant.tasks]
     for category in sorted({route.category for route in routes}):
         rows = (tenant.rows(route) for route in routes if route.category == category)
         collections += sorted(rows, key=lambda each: str(each.name))

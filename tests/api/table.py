@@ -21,7 +21,7 @@ def send(api, endpoint, body=None):
     parameters = {each.alias: values[each.alias] for each in fields if each.is_required()}
     if endpoint.path.endswith(("/directory", "/relationships")) and endpoint.method == "GET":
         parameters["recordId"] = values["recordId"]
-    path = re.sub(r"{.*}", api.org if "/orgs/" in endpoint.path else "RISK", endpoint.path)
+    path = re.sub(r"{.*?}", api.org if "/orgs/" in endpoint.path else "RISK", endpoint.path)
     accept = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
     return api.send(endpoint.method, path, body or endpoint.docs.example, accept, **parameters)
 

@@ -81,7 +81,9 @@ def test_the_application_serves_its_route_table_and_nothing_else(app):
 
 def test_only_a_route_that_reads_is_open_to_the_read_scope():
     posts = {name_of(each) for each in GUARDED if each.needs is Grant.READ and each.method != "GET"}
-    assert posts == {"POST /v1/query", "POST /v1/snapshot", "POST /v1/compare"}
+    # A function checks `write` itself, if it has to queue the question.
+    asking = "POST /api/v1/agent-functions/agents/{agentId:path}/functions/{id:path}/run"
+    assert posts == {"POST /v1/query", "POST /v1/snapshot", "POST /v1/compare", asking}
     assert all(
         each.needs is Grant.ADMIN for each in GUARDED if each.path.startswith(("/api/keys", "/api/orgs"))
     )
@@ -120,7 +122,7 @@ async def test_a_key_with_just_the_scope_is_let_in(admin):
     both = await holder(admin, ["read", "write"])
     for endpoint in GUARDED:
         if endpoint.needs in holders and not endpoint.path.endswith(("/api/metadata/ensure", "/run")):
-            changes_runs = endpoint.tag == "Runs" and endpoint.needs is Grant.WRITE
+            changes_runs = endpoint.tag in ("Runs", "Work") and endpoint.needs is Grant.WRITE
             status = (await send(both if changes_runs else holders[endpoint.needs], endpoint)).status_code
             assert status not in (401, 403), name_of(endpoint)
 

@@ -97,6 +97,7 @@ async def test_tools_say_whether_they_read_or_may_destroy(api):
     assert {name for name, hint in hints.items() if not hint["readOnlyHint"]} == {
         "hadron_create_object",
         "declareType",
+        "runFunction",
         *destructive,
     }
     for tool in tools:

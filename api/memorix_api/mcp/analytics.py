@@ -14,7 +14,7 @@ class _Request(AnalyticsPage):
     cursor: None = None
 
 
-@tool("runAnalytics", _Request, Effect.READS, untold=["cursor"])
+@tool("runAnalytics", _Request, Effect.READS, untold=["cursor"], bare=["atTxTime", "scope", "limit"])
 async def run_analytics(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
     """Compute one of the `analytics` that describeCatalog lists. It writes nothing.
 

@@ -29,7 +29,7 @@ class _Search(_Collection):
     offset: int = Field(0, ge=0)
 
 
-@tool("hadron_create_object", NewObject, Effect.ADDS, Memory.REQUIRED)
+@tool("hadron_create_object", NewObject, Effect.ADDS, Memory.REQUIRED, untold=["runId"])
 async def create(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
     """Create an object of a type in describeCatalog. Returns {id, type, ...fields}; `id` is its `ref`.
 
@@ -50,13 +50,20 @@ async def get(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing 
     return Listing(apart, ["fields"], "use findRecords with select", uncut=found)
 
 
-@tool("hadron_update_object", ObjectUpdate, Effect.OVERWRITES, Memory.NONE)
+@tool(
+    "hadron_update_object",
+    ObjectUpdate,
+    Effect.OVERWRITES,
+    Memory.NONE,
+    untold=["runId"],
+    bare=["ref", "reason"],
+)
 async def update(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
     """Merge `fields` into an object, keeping its others, and return the whole object."""
     return await runtime.objects.update(scope, parse(ObjectUpdate, arguments))
 
 
-@tool("hadron_delete_object", ObjectRemoval, Effect.OVERWRITES, Memory.NONE)
+@tool("hadron_delete_object", ObjectRemoval, Effect.OVERWRITES, Memory.NONE, untold=["runId"], bare=["ref"])
 async def delete(runtime: Runtime, scope: Scope, arguments: JsonObject) -> JsonObject:
     """Delete an object, keeping its body. A type that keeps none refuses with DELETE_NEEDS_HARD."""
     await runtime.objects.delete(scope, parse(ObjectRemoval, arguments))

@@ -157,11 +157,17 @@ async def read_history(runtime: Runtime, scope: Scope, arguments: JsonObject) ->
     return await paged(lambda asked: runtime.refs.history(scope, asked), arguments)
 
 
-@tool("listPending", PendingRequest, Effect.READS)
+@tool(
+    "listPending",
+    PendingRequest,
+    Effect.READS,
+    untold=["orphans"],
+    bare=["cursor", "contentType", "source", "variant"],
+)
 async def list_pending(runtime: Runtime, scope: Scope, arguments: JsonObject) -> Listing:
     """List the subjects that have a `source` record, and a `contentType` record that is missing or stale.
 
-    For each, call readSubject and then writeRecord. More may follow until `nextCursor` is null.
+    For each, call readSubject and then writeRecord. Go on until `nextCursor` is null.
     """
     return await paged(lambda asked: runtime.feeds.pending(scope, parse(PendingRequest, asked)), arguments)
 

@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 from memorix_api.calls import Call
 from memorix_api.departure import while_connected
 from memorix_api.gateway import as_refusal
-from memorix_api.mcp import analytics, memory, objects, records, writing
+from memorix_api.mcp import analytics, functions, memory, objects, records, writing
 from memorix_api.mcp.tools import INSTRUCTIONS, Effect, Result, Tool, advice
 from memorix_api.routing import with_warnings
 from memorix_data.errors import Code, Issue, MemorixError
@@ -24,7 +24,8 @@ from memorix_data.format.values import Json, JsonObject, check_storable
 
 TOOLS = {
     tool.name: tool
-    for tool in (*memory.TOOLS, *objects.TOOLS, *records.TOOLS, *writing.TOOLS, *analytics.TOOLS)
+    for each in (memory, objects, records, writing, analytics, functions)
+    for tool in each.TOOLS
 }
 
 _TURN = "memorix.mcp"

@@ -66,9 +66,12 @@ class Effect(Enum):
     """It may replace or remove what is stored."""
     ADDS_OR_OVERWRITES = auto()
     DECLARES = auto()
+    QUEUES = auto()
+    """It reads, and may give a skill work."""
 
 
-_GRANTS = {Effect.READS: Grant.READ, Effect.DECLARES: Grant.METADATA}
+_READING = (Effect.READS, Effect.QUEUES)
+_GRANTS = {**dict.fromkeys(_READING, Grant.READ), Effect.DECLARES: Grant.METADATA}
 
 
 class Memory(Enum):
@@ -106,7 +109,7 @@ class Tool:
         if self.memory is Memory.REQUIRED or (self.memory is Memory.OPTIONAL and "memoryUrn" in arguments):
             scope = in_memory(scope, parse(_InMemory, _taken(arguments, "memoryUrn")).memory_urn)
         most = None
-        if self.effect is Effect.READS:
+        if self.effect in _READING:
             most = parse(_Sized, _taken(arguments, "maxChars")).max_chars or _default_chars(call)
         answer = await self.handler(call.runtime, scope, arguments)
         if not isinstance(answer, Listing):
@@ -133,11 +136,18 @@ def _default_chars(call: Call) -> int | None:
 
 
 def tool(
-    name: str, shape: Any, effect: Effect, memory: Memory = Memory.OPTIONAL, *, untold: Collection[str] = ()
+    name: str,
+    shape: Any,
+    effect: Effect,
+    memory: Memory = Memory.OPTIONAL,
+    *,
+    untold: Collection[str] = (),
+    bare: Collection[str] = (),
 ) -> Callable[[Handler], Tool]:
     """Declare a tool. Its handler's docstring is what a model reads, and `shape` describes its arguments.
 
-    A tool that reads returns a `Listing`. It takes the `untold` keys of its shape without listing them.
+    A tool that reads returns a `Listing`. It takes the `untold` keys of its shape without listing them,
+    and lists the `bare` ones without their descriptions.
     """
 
     def declare(handler: Handler) -> Tool:
@@ -146,9 +156,11 @@ def tool(
             takes["properties"] = schema_of(_InMemory)["properties"] | takes["properties"]
         if memory is Memory.REQUIRED:
             takes["required"] = ["memoryUrn", *takes["required"]]
-        if effect is Effect.READS:
+        if effect in _READING:
             takes["properties"] |= schema_of(_Sized)["properties"]
         description = " ".join((handler.__doc__ or "").split())
+        for key in bare:
+            del takes["properties"][key]["description"]
         told = {key: each for key, each in takes["properties"].items() if key not in untold}
         return Tool(
             name, description, described(takes | {"properties": told}), takes, effect, memory, handler

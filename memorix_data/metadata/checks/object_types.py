@@ -8,6 +8,7 @@ from memorix_data.metadata.catalog import Field
 from memorix_data.metadata.claims import canonical, excerpt
 from memorix_data.metadata.expiry import expiry_fault
 from memorix_data.metadata.fields import MOST_INDEXES, field_path, indexable
+from memorix_data.metadata.functions import faults_of
 from memorix_data.metadata.platform import INTERFACE_OF, INTERFACES
 from memorix_data.metadata.review import Node, Review
 from memorix_data.metadata.schemas import Allowance, schema_faults
@@ -164,6 +165,8 @@ def _check_functions(review: Review, owner: Node) -> None:
     if not owner.has("functions"):
         return
     review.unique(owner.each("functions"))
+    for fault in faults_of(owner, owner.each("functions"), review.content_types):
+        review.warn(fault.path, fault.code, fault.message)
     templates = Counter(function.text("template") for function in owner.each("functions"))
     for story in (each for each in owner.each("contentTypes") if each.text("id") == "story"):
         for shown in story.child("presentation").each("values"):

@@ -12,6 +12,7 @@ from memorix_data.rules.effects import Revised
 from memorix_data.rules.runs import Part
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.work import tasks
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.applying import writes_for
 from memorix_data.storage.writing.journal import Bookkeeping
@@ -64,6 +65,7 @@ async def commit(
                 decisions = (decided(command, state) for command in together)
             results += await paced(tally.take(decisions, state))
             writes = writes_for(tenant, state, catalog)
+            tasks.follow(writes, tenant, fence.queues, state)
             if books and not dry:
                 books.write(writes)
             await writes.send(tenant.client, session)

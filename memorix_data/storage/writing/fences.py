@@ -7,7 +7,7 @@ one of two such transactions commit, which merely reading the catalog's token wo
 import random
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -42,6 +42,8 @@ class Fence:
     """Its write time."""
     number: int = 0
     """No other transaction that commits has this fence meanwhile."""
+    queues: Sequence[JsonObject] = ()
+    """The org's queues, whose tasks its writes have to mark."""
 
 
 async def enter(tenant: Tenant, session: Session) -> Fence:
@@ -57,7 +59,7 @@ async def enter(tenant: Tenant, session: Session) -> Fence:
         return Fence("", now)
     if fence.get("yieldUntil", 0) > now:
         raise TryAgain
-    return Fence(fence["catalog"], int(fence["written"]), fence["_id"])
+    return Fence(fence["catalog"], int(fence["written"]), fence["_id"], fence.get("queues", ()))
 
 
 async def current_token(tenant: Tenant, session: Session | None = None) -> str:

@@ -28,6 +28,7 @@ from memorix_data.storage.layout import Tenant, address_key, directory_address, 
 from memorix_data.storage.records import load_observations
 from memorix_data.storage.routes import sweep_times
 from memorix_data.storage.vectors import load_heads
+from memorix_data.storage.work import tasks
 from memorix_data.storage.writing.pasts import Pasts
 
 
@@ -48,6 +49,7 @@ async def load_state(
                 timed.append(command)
     for content_type, wanted in addresses.items():
         await loader.slots(content_type, wanted)
+    await tasks.load_leases(tenant, commands, loader.state, session)
     if timed:
         await loader.times(timed)
     others = [command for command in commands if command.lane is not Lane.WRITE]

@@ -91,7 +91,17 @@ async def provision(
             for path in each.indexed
         ]
         growing.append((tenant.rows(each), [_sparse("subject.recordId", "_id"), *fields]))
+    await provide(tenant, fixed, growing)
+    with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+        for edges, name in product(outdated, _SUPERSEDED):
+            with suppress(OperationFailure):  # another worker has dropped it
+                await edges.drop_index(name)
 
+
+async def provide(
+    tenant: Tenant, fixed: Sequence[Collection], growing: Sequence[tuple[Collection, list[IndexModel]]]
+) -> None:
+    """Create what is missing of these collections and indexes. The `growing` ones are sharded."""
     sharded = (await driver.describe(tenant.client)).sharded
     turns = asyncio.Semaphore(_AT_ONCE)
 
@@ -111,9 +121,6 @@ async def provision(
             ):
                 if failure:
                     raise failure
-            for edges, name in product(outdated, _SUPERSEDED):
-                with suppress(OperationFailure):  # another worker has dropped it
-                    await edges.drop_index(name)
 
 
 async def provision_runs(tenant: Tenant) -> None:

@@ -27,6 +27,9 @@ class Writes:
     def __init__(self) -> None:
         self._collections: dict[int, tuple[int, Collection, list[JsonObject]]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._collections)
+
     def _add(self, kind: str, collection: Collection, operation: JsonObject) -> None:
         entry = self._collections.get(id(collection))
         if entry is None:
