@@ -97,7 +97,8 @@ def identity_in(columns: Columns, count: int) -> tuple[Path, Path | None]:
             return found[0] if len(found) == 1 else path, plain
     if unique:
         return unique[0], None
-    raise CommandError("No field is present and different in every sample.", "Name one with --identity-path.")
+    hint = "Name one with --identity-path, several with --identity-paths, or pass --identity-hash."
+    raise CommandError("No field is present and different in every sample.", hint)
 
 
 def _are_ids(values: list[Json]) -> bool:

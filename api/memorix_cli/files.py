@@ -16,13 +16,30 @@ STANDARD_INPUT = Path("-")
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
+def open_bytes(path: Path) -> io.BufferedReader:
+    return open(sys.stdin.fileno() if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT)
+
+
+def as_text(raw: io.BufferedReader, encoding: str | None = None) -> io.TextIOWrapper:
+    """A byte order mark outranks `encoding`, since one of several files may have it."""
+    found = json.detect_encoding(raw.peek(4)[:4])
+    try:
+        return io.TextIOWrapper(raw, encoding if encoding and found == "utf-8" else found)
+    except LookupError:
+        raise CommandError(
+            f"--encoding {encoding} is not known.", "Try cp1252, cp1251 or shift_jis."
+        ) from None
+
+
+def unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    with open(
-        sys.stdin.fileno() if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT
-    ) as raw:
+    with open_bytes(path) as raw:
         try:
-            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]))
+            yield as_text(raw)
         except UnicodeDecodeError as error:
             raise CommandError(
                 f"{path} is not {error.encoding} text.", "Save it as UTF-8.", "BAD_JSON"

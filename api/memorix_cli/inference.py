@@ -15,9 +15,11 @@ from memorix_cli.columns import (
     spellings,
     title_in,
 )
+from memorix_cli.errors import CommandError
 from memorix_cli.keyed import KEY, VALUE
-from memorix_data.format.paths import Path, path_text
-from memorix_data.format.values import JsonObject
+from memorix_cli.output import counted
+from memorix_data.format.paths import Path, path_text, value_at
+from memorix_data.format.values import MISSING, Json, JsonObject
 
 _MOST_PROPERTIES = 500
 _OTHER_KINDS = (
@@ -40,8 +42,19 @@ class Choices:
     type_name: str
     mapping_id: str
     category: str
-    identity_path: str | None = None
+    identity_paths: tuple[str, ...] = ()
+    identity_hash: bool = False
     title_path: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    objects: list[JsonObject]
+    """The records' `data`."""
+    keyed: bool = False
+    """Whether each came as an entry, whose key may identify it."""
+    are_rows: bool = False
+    """Whether each came with its `recordId`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,25 +64,36 @@ class Inferred:
     """The guesses that the user should check."""
 
 
-def infer_pack(samples: list[JsonObject], choices: Choices, *, keyed: bool) -> Inferred:
-    """`samples` are the records' `data`. If `keyed`, each comes as an entry, whose key may identify it."""
+def infer_pack(given: Samples, choices: Choices) -> Inferred:
+    samples, root = given.objects, (VALUE,) if given.keyed else ()
     columns, count = columns_of(samples), len(samples)
-    identity = plain = None
-    if choices.identity_path is not None:
-        identity = named_path(choices.identity_path, columns)
-    elif not keyed:
-        identity, plain = identity_in(columns, count)
-    ids = [str(each) for each in (ids_at(identity, columns) if identity else range(count))]
-    title = (
-        named_path(choices.title_path, columns) if choices.title_path else title_in(columns, len(set(ids)))
+    key = [named_path(each, columns) for each in choices.identity_paths]
+    identity, plain = key[0] if len(key) == 1 else None, None
+    # No mapping can escape or hash, so the source notes these for `land`, which asks the service for them.
+    asked: JsonObject = {"identityPath": [path_text((*root, *each)) for each in key]} if key[1:] else {}
+    if not (key or given.keyed or choices.identity_hash):
+        try:
+            identity, plain = identity_in(columns, count)
+        except CommandError:
+            if not given.are_rows:
+                raise
+    if choices.identity_hash or not (key or identity or given.keyed):
+        asked = {"identityHash": True}
+    ids = _ids(samples, key, asked) if asked else ids_at(identity, columns) if identity else range(count)
+    distinct = len(set(map(str, ids)))
+    title = named_path(choices.title_path, columns) if choices.title_path else title_in(columns, distinct)
+    identified_by = " and ".join(map(path_text, [identity] if identity else key)) or (
+        "a hash of the content" if asked else "each entry's key"
     )
-    identified_by = path_text(identity) if identity else "each entry's key"
-    notes = [f"Identity: {identified_by}. Title: {path_text(title) if title else identified_by}."]
+    notes = [
+        f"Inferred the type {choices.object_type} from {counted(count, 'payload')}.",
+        f"Identity: {identified_by}. Title: {path_text(title) if title else identified_by}.",
+    ]
     if plain:
         notes.append(f"If stored records are keyed by {path_text(plain)}, keep that with --identity-path.")
     if lacking := count - len(ids):
         notes.append(f"{lacking:,} of the samples have no identity, and will fail to land.")
-    if repeats := len(ids) - len(set(ids)):
+    if repeats := len(ids) - distinct:
         notes.append(f"{repeats:,} of the samples repeat an identity; the last one to land wins.")
     notes += compared_as_text(columns)
     content_type = {
@@ -92,11 +116,22 @@ def infer_pack(samples: list[JsonObject], choices: Choices, *, keyed: bool) -> I
         "format": "memorix-metadata/1",
         "agentId": choices.agent_id,
         "agents": [{"id": choices.agent_id, "name": choices.agent_id}],
-        "sources": [{"id": choices.agent_id}],
+        "sources": [{"id": choices.agent_id} | asked],
         "objectTypes": [object_type],
-        "mappings": [_mapping(choices, columns, identity, title, (VALUE,) if keyed else ())],
+        "mappings": [_mapping(choices, columns, identity, title, root, names=not asked)],
     } | {kind: [] for kind in _OTHER_KINDS}
     return Inferred(pack, notes)
+
+
+def _ids(samples: list[JsonObject], key: list[Path], asked: JsonObject) -> list[Json]:
+    if "identityHash" in asked:
+        return samples
+    tuples = ([value_at(sample, path) for path in key] for sample in samples)
+    return [parts for parts in tuples if all(each not in (MISSING, None, "") for each in parts)]
+
+
+def schema_of(samples: list[JsonObject]) -> JsonObject:
+    return _schema(samples, None, {})
 
 
 def _places_of(path: Path, columns: Columns) -> list[Path]:
@@ -147,8 +182,10 @@ def _loosened(schema: JsonObject) -> JsonObject:
 
 
 def _mapping(
-    choices: Choices, columns: Columns, identity: Path | None, title: Path | None, root: Path
+    choices: Choices, columns: Columns, identity: Path | None, title: Path | None, root: Path, *, names: bool
 ) -> JsonObject:
+    """Unless it `names` the records, each landing says how to."""
+
     def text_at(path: Path) -> JsonObject:
         reads = [{"op": "path", "path": path_text((*root, *each))} for each in _places_of(path, columns)]
         return {
@@ -166,17 +203,24 @@ def _mapping(
         is_blank = {"op": "transform", "name": "equals", "version": 1, "args": [text_at(title), constant("")]}
         unless_blank = {"op": "conditional", "when": is_blank, "then": value, "else": text_at(title)}
         titled = {"op": "coalesce", "exprs": [unless_blank, value]}
+        is_given = {"op": "transform", "name": "not", "version": 1, "args": [is_blank]}
+    naming = {
+        "concept.identifiers.primary.issuer": constant(choices.agent_id),
+        "concept.identifiers.primary.kind": constant(identity[-1] if identity else "key"),
+        "concept.identifiers.primary.value": {"expr": value, "required": True},
+        "concept.title": titled,
+    }
+    if not names:
+        naming = (
+            {"concept.title": {"op": "conditional", "when": is_given, "then": text_at(title)}}
+            if title
+            else {}
+        )
     return {
         "id": choices.mapping_id,
         "purpose": "source",
         "sourceId": choices.agent_id,
         "objectType": choices.object_type,
         "contentType": "snapshots",
-        "map": {
-            "concept.identifiers.primary.issuer": constant(choices.agent_id),
-            "concept.identifiers.primary.kind": constant(identity[-1] if identity else "key"),
-            "concept.identifiers.primary.value": {"expr": value, "required": True},
-            "concept.title": titled,
-            "data": {"op": "path", "path": path_text(root) or "$"},
-        },
+        "map": naming | {"data": {"op": "path", "path": path_text(root) or "$"}},
     }

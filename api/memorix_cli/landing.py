@@ -1,12 +1,11 @@
 """`memorix land`."""
 
-import io
-import os
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
@@ -15,70 +14,98 @@ from typer import Option
 
 from memorix_cli import output
 from memorix_cli.errors import CommandError
-from memorix_cli.files import STANDARD_INPUT, open_text
+from memorix_cli.files import STANDARD_INPUT, unpacked_name
 from memorix_cli.invocation import Invocation, Yes, command
-from memorix_cli.keyed import takes_entries
-from memorix_cli.payloads import ItemsPath, Keyed, Lines, Payload, PayloadFile, Payloads
+from memorix_cli.payloads import Payload, place_of
+from memorix_cli.progress import progress
+from memorix_cli.sources.options import Files, Reading, reads_files
 from memorix_cli.warnings import Warnings, warnings_of
 
 if TYPE_CHECKING:
-    from memorix_client import BatchReply, Client, LandedPart
+    from memorix_cli.sources.source import Source
+    from memorix_client import BatchReply, LandedPart
 
 _STATUSES = ("created", "updated", "unchanged", "deleted", "failed")
 _FAILURES_SHOWN = 5
 _NO_MAXIMUM = 2**31 - 1
 _IN_PAYLOAD = re.compile(r"/payloads/(\d+)(.*)", re.DOTALL)
 
+ObservedAt = Annotated[str | None, Option(help="When the source was like this (RFC 3339).")]
+Sync = Annotated[bool, Option("--sync", help="Then delete what the files no longer have.")]
+MaxDeletes = Annotated[int | None, Option(min=0, help="Refuse a sync that would delete more.")]
+Failed = Annotated[
+    Path | None, Option(help="Where to save failed payloads.", show_default="NAME.failed.jsonl")
+]
+
+
+@dataclass(frozen=True)
+class Landing:
+    mapping: str | None
+    observed_at: str | None
+    sync: bool
+    max_deletes: int | None
+    failed: Path | None
+    dry_run: bool = False
+    yes: bool = False
+
 
 @command
+@reads_files
 def land(
     invocation: Invocation,
-    file: PayloadFile,
+    files: Files,
+    reading: Reading,
     mapping: Annotated[
         str | None,
         Option("--mapping", "-m", help="The source mapping.", show_default="the only one, or the file's own"),
     ] = None,
-    items: ItemsPath = None,
-    lines: Lines = False,
-    keyed: Keyed = None,
-    identity_path: Annotated[str | None, Option(help="A payload's id, if the mapping gives none.")] = None,
-    title_path: Annotated[str | None, Option(help="A payload's title, if the mapping gives none.")] = None,
-    observed_at: Annotated[str | None, Option(help="When the source was like this (RFC 3339).")] = None,
-    sync: Annotated[bool, Option("--sync", help="Then delete what the file no longer has.")] = False,
-    max_deletes: Annotated[int | None, Option(min=0, help="Refuse a sync that would delete more.")] = None,
-    failed: Annotated[
-        Path | None, Option(help="Where to save failed payloads.", show_default="NAME.failed.jsonl")
-    ] = None,
+    observed_at: ObservedAt = None,
+    sync: Sync = False,
+    max_deletes: MaxDeletes = None,
+    failed: Failed = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would happen; change nothing.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Land a file's payloads through a source mapping."""
-    if failed and failed.exists() and file.exists() and failed.samefile(file):
-        raise CommandError("--failed names the file that is being landed.")
-    stem = "stdin" if file == STANDARD_INPUT else file.stem
-    run = _Run(
-        dry_run, failed or (None if dry_run else Path(f"{stem}.failed.jsonl")), set() if sync else None
-    )
-    client = invocation.client
+    """Land the payloads of files through a source mapping."""
+    from memorix_cli.sources.finding import files_of
+
+    landing = Landing(mapping, observed_at, sync, max_deletes, failed, dry_run, yes)
+    land_files(invocation, files, files_of(files, reading), reading, landing)
+
+
+def land_files(
+    invocation: Invocation, named: list[Path], files: list[Path], reading: Reading, landing: Landing
+) -> None:
+    """`files` are those `named`, and those in the folders among them."""
+    from memorix_cli.naming import namesake
+    from memorix_cli.targets import Target
+
+    client, file, dry_run = invocation.client, namesake(named), landing.dry_run
+    stem = "stdin" if file == STANDARD_INPUT else unpacked_name(file).stem
+    failed = landing.failed or (None if dry_run else Path(f"{stem}.failed.jsonl"))
+    if failed and failed.exists() and any(each.exists() and failed.samefile(each) for each in files):
+        raise CommandError("--failed names a file that is being landed.")
+    run = _Run(dry_run, failed, set() if landing.sync else None)
     try:
-        with open_text(file) as text:
-            mapping, by_key = _source_mapping(client, mapping, file, items)
-            source = Payloads(text, file, items, lines=lines, keyed=by_key if keyed is None else keyed)
-            parts = client.land_in_parts(
-                mapping,
-                run.readable(source),
-                part_size=10_000,  # the service settles a repeated id only within one request
-                identity_path=identity_path,
-                title_path=title_path,
-                observed_at=observed_at,
-                dry_run=dry_run,
-            )
-            for part in _with_progress(parts, text, file):
-                run.add(part)
-        run.warnings.add(source.gaps())
-        if run.keep is not None and _may_sweep(run, source, max_deletes):
-            sweep = partial(client.sweep, mapping, run.keep, observed_at=observed_at)
-            _sync(sweep, source, run, max_deletes, dated=bool(observed_at), file=file, yes=yes)
+        target = Target.of(client, landing.mapping, file, reading.items)
+        source, naming = target.source(files, reading), target.naming(reading)
+        with progress("Landed", source.size or None) as advance:
+            for are_rows, payloads in groupby(run.readable(source), lambda payload: payload.is_row):
+                for part in client.land_in_parts(
+                    target.mapping_id,
+                    run.sent(payloads),
+                    part_size=10_000,  # the service settles a repeated id only within one request
+                    rows=are_rows or None,
+                    observed_at=landing.observed_at,
+                    dry_run=dry_run,
+                    **naming,
+                ):
+                    run.add(part, "row" if are_rows else "payload")
+                    advance(run.counts.total(), source.position())
+        run.warnings.add(source.gaps)
+        if run.keep is not None and _may_sweep(run, source, landing.max_deletes):
+            sweep = partial(client.sweep, target.mapping_id, run.keep, observed_at=landing.observed_at)
+            _sync(sweep, source, run, landing, str(named[0]) if len(named) == 1 else "the source")
     except BaseException:
         if run.counts.total():
             invocation.show(run.finish(), _show_summary)
@@ -103,29 +130,43 @@ class _Run:
     failures: list[dict[str, Any]] = field(default_factory=list)
     coverage: dict[str, Counter[str]] = field(default_factory=dict)
     warnings: Warnings = field(default_factory=Warnings)
-    _lines_in_flight: deque[int] = field(default_factory=deque)
+    _in_flight: deque[tuple[int, Mapping[str, str] | None]] = field(default_factory=deque)
     _saved: IO[bytes] | None = None
 
-    def readable(self, payloads: Iterable[Payload]) -> Iterator[Any]:
+    def readable(self, payloads: Iterable[Payload]) -> Iterator[Payload]:
+        """Those that have to be sent."""
         for payload in payloads:
+            if payload.warnings:
+                self.warnings.add(payload.warnings, place_of(payload.origin, payload.line))
             if payload.fault:
-                self._fail({"line": payload.line, "error": payload.fault.body, "text": payload.value})
+                held = "row" if payload.is_row else "payload" if isinstance(payload.value, dict) else "text"
+                self._fail(payload.line, payload.origin, payload.fault.body, {held: payload.value})
+            elif payload.is_stored:
+                self.counts["unchanged"] += 1
+                if self.keep is not None:
+                    self.keep.add(payload.value["recordId"])
             else:
-                self.warnings.add(payload.warnings, f"line {payload.line}")
-                self._lines_in_flight.append(payload.line)
-                yield payload.value
+                yield payload
 
-    def add(self, part: "LandedPart") -> None:
-        lines = {part.start + index: self._lines_in_flight.popleft() for index in range(len(part.payloads))}
+    def sent(self, payloads: Iterable[Payload]) -> Iterator[Any]:
+        for payload in payloads:
+            self._in_flight.append((payload.line, payload.origin))
+            yield payload.value
+
+    def add(self, part: "LandedPart", held: str) -> None:
+        places = {part.start + index: self._in_flight.popleft() for index in range(len(part.payloads))}
         for warning in warnings_of(part.reply):
-            if (inside := _IN_PAYLOAD.fullmatch(warning["path"])) and int(inside[1]) in lines:
-                self.warnings.add([warning | {"path": inside[2]}], f"line {lines[int(inside[1])]}")
+            if (inside := _IN_PAYLOAD.fullmatch(warning["path"])) and int(inside[1]) in places:
+                line, origin = places[int(inside[1])]
+                self.warnings.add([warning | {"path": inside[2]}], place_of(origin, line))
             else:
                 self.warnings.add([warning])
-        for line, payload, result in zip(lines.values(), part.payloads, part.reply["results"], strict=True):
-            self.warnings.add(warnings_of(result), f"line {line}")
+        results = zip(places.values(), part.payloads, part.reply["results"], strict=True)
+        for (line, origin), payload, result in results:
+            if warnings := warnings_of(result):
+                self.warnings.add(warnings, place_of(origin, line))
             if result["status"] == "failed":
-                self._fail({"line": line, "error": result["error"], "payload": payload})
+                self._fail(line, origin, result["error"], {held: payload})
                 continue
             self.counts[result["status"]] += 1
             self.stale += result.get("stale", False)
@@ -141,13 +182,14 @@ class _Run:
         for result in reply["results"]:
             self.warnings.add(warnings_of(result), result.get("recordId"))
 
-    def _fail(self, failure: dict[str, Any]) -> None:
+    def _fail(self, line: int, origin: Mapping[str, str] | None, error: Any, held: dict[str, Any]) -> None:
         self.counts["failed"] += 1
+        failure = {**(origin or {}), "line": line, "error": error}
         if len(self.failures) < _FAILURES_SHOWN:
-            self.failures.append({"line": failure["line"], "error": failure["error"]})
+            self.failures.append(failure)
         if self.failed_path:
             self._saved = self._saved or self.failed_path.open("wb")
-            self._saved.write(output.as_json(failure, indent=None))
+            self._saved.write(output.as_json(failure | held, indent=None))
 
     def finish(self) -> dict[str, Any]:
         if self._saved:
@@ -163,65 +205,13 @@ class _Run:
         }
 
 
-def _source_mapping(client: "Client", named: str | None, file: Path, items: str | None) -> tuple[str, bool]:
-    """Its id, and whether it takes an object's entries."""
-    from memorix_cli.pipelines.companions import companions
-    from memorix_client import ServiceError
-
-    try:
-        effective = client.effective()
-        aside = set() if named or items == "$" else companions(effective)
-        mappings = (each for each in effective["mappings"] if each["id"] not in aside)
-        sources = {each["id"]: each for each in mappings if each["purpose"] == "source"}
-    except ServiceError as error:
-        if not named or error.code != "FORBIDDEN":
-            raise
-        sources = {}  # a key that may only write can still land
-    chosen = named or _default_mapping(list(sources), file, items)
-    return chosen, chosen in sources and takes_entries(sources[chosen])
-
-
-def _default_mapping(sources: list[str], file: Path, items: str | None) -> str:
-    """The org's only one, or else the one that `pack infer` names after this file."""
-    from memorix_cli.naming import mappings_for
-
-    if not sources:
-        raise CommandError("This org has no source mapping.", "Run `memorix pack infer`, then `pack ensure`.")
-    if len(sources) == 1:
-        return sources[0]
-    inferred = next((each for each in mappings_for(file, items) if each in sources), None)
-    if inferred is None:
-        raise CommandError("This org has several source mappings.", f"Pass --mapping: {', '.join(sources)}.")
-    output.note(f"Landing through the mapping {inferred}.")
-    return inferred
-
-
-def _with_progress(
-    parts: Iterator["LandedPart"], text: io.TextIOWrapper, file: Path
-) -> Iterator["LandedPart"]:
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
-    console = output.console(stderr=True)
-    size = file.stat().st_size if file.is_file() else None
-    columns = TextColumn("Landed {task.fields[landed]:,}"), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=size, landed=0)
-        for part in parts:
-            yield part
-            progress.update(
-                task,
-                completed=size and os.lseek(text.fileno(), 0, os.SEEK_CUR),
-                landed=part.start + len(part.payloads),
-            )
-
-
-def _may_sweep(run: _Run, source: Payloads, max_deletes: int | None) -> bool:
+def _may_sweep(run: _Run, source: "Source", max_deletes: int | None) -> bool:
     if run.counts["failed"]:
         # A failed payload has no known record id, so its record would look as if the source had lost it.
         output.note("The sync deleted nothing, because some payloads failed.", "yellow")
         return False
-    if gaps := source.pages.gaps:
-        message = f"The sync deleted nothing, because the page at line {gaps[0]} lacks its payloads."
+    if gaps := source.gaps:
+        message = f"The sync deleted nothing, because the page at {gaps[0]['place']} lacks its payloads."
         raise CommandError(message, "Fetch it again, or land without --sync.", "SOURCE_INCOMPLETE")
     if not run.keep and max_deletes is None:
         message = "The file has no payloads, so a sync would delete every record of this mapping."
@@ -230,15 +220,9 @@ def _may_sweep(run: _Run, source: Payloads, max_deletes: int | None) -> bool:
 
 
 def _sync(
-    sweep: Callable[..., "BatchReply"],
-    source: Payloads,
-    run: _Run,
-    max_deletes: int | None,
-    *,
-    dated: bool,
-    file: Path,
-    yes: bool,
+    sweep: Callable[..., "BatchReply"], source: "Source", run: _Run, landing: Landing, name: str
 ) -> None:
+    max_deletes = landing.max_deletes
     swept = sweep(max_deletes=_NO_MAXIMUM if max_deletes is None else max_deletes, dry_run=True)
     run.warnings.add(warnings_of(swept))
     count, doubt = swept["counts"]["deleted"], source.pages.doubt()
@@ -251,9 +235,11 @@ def _sync(
         run.warnings.add([{"path": "", "code": "SOURCE_INCOMPLETE", "message": message}])
     if count and not run.dry_run:
         run.warnings.show()
-        output.confirm(f"Delete {output.counted(count, 'record')} that {file} does not have?", yes=yes)
+        output.confirm(
+            f"Delete {output.counted(count, 'record')} that {name} does not have?", yes=landing.yes
+        )
     # With nothing to delete, a dated sweep still tells the service that older files are stale.
-    if not run.dry_run and (count or (dated and not doubt)):
+    if not run.dry_run and (count or (landing.observed_at and not doubt)):
         swept = sweep(max_deletes=count)
     run.add_sweep(swept)
 
@@ -268,7 +254,9 @@ def _show_summary(summary: dict[str, Any]) -> None:
         rows = [(name, *(each[kind] for kind in kinds)) for name, each in summary["coverage"].items()]
         output.table(("output", *kinds), rows)
     for failure in summary["failures"]:
-        place = f"line {failure['line']}" if "line" in failure else "sync"
-        output.note(f"{place}: {failure['error']['message']} [{failure['error']['code']}]", "red")
+        error, place = failure["error"], place_of(failure, failure["line"]) if "line" in failure else "sync"
+        output.note(f"{place}: {error['message']} [{error['code']}]", "red")
+        if error["code"] in ("BAD_INPUT", "BAD_ENCODING", "EXTRA_MISSING") and "next" in error:
+            output.note(f"  {error['next']}")
     if summary["failedFile"]:
         output.note(f"The failed payloads are in {summary['failedFile']}, each with its reason.")

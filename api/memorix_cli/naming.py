@@ -3,9 +3,10 @@
 import hashlib
 import re
 import unicodedata
+from itertools import takewhile
 from pathlib import Path
 
-from memorix_cli.files import STANDARD_INPUT
+from memorix_cli.files import STANDARD_INPUT, unpacked_name
 from memorix_data.format.address import LONGEST_TYPE_ID
 
 _WRAPPER = re.compile(
@@ -13,6 +14,16 @@ _WRAPPER = re.compile(
     r"|payload|response|resource)s?|entry|entries"
 )
 """Keys that APIs put any kind of record under, as `_words_in` spells them."""
+
+
+def namesake(paths: list[Path]) -> Path:
+    """What several files are called after: the words that their names start with, or else their folder."""
+    first, *others = (each.resolve() if each.name in ("", "..") else each for each in paths)
+    if len({agent_for(each) for each in (first, *others)}) == 1:
+        return first
+    words = zip(*(_words_in(_stem(each)).split("-") for each in (first, *others)), strict=False)
+    shared = "-".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, words))
+    return Path(shared if shared not in ("", "items") else first.resolve().parent.name or "items")
 
 
 def agent_for(file: Path) -> str:
@@ -44,7 +55,7 @@ def mappings_for(file: Path, items: str | None) -> list[str]:
 
 
 def _stem(file: Path) -> str:
-    return "source" if file == STANDARD_INPUT else file.stem
+    return "source" if file == STANDARD_INPUT else unpacked_name(file).stem
 
 
 def _last_name(file: Path, items: str | None) -> str:

@@ -46,6 +46,9 @@ class Pages:
             self._doubt = self._doubt or f"only some of its pages are arrays (see {self._unit} {line})"
         self._shapes.add(listed)
 
+    def suspect(self, reason: str) -> None:
+        self._doubt = self._doubt or reason
+
     def count(self) -> None:
         self._page.payloads += 1
         self._payloads += 1

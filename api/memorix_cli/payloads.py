@@ -1,15 +1,13 @@
 """Streaming the payloads out of a JSON or JSON Lines file."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
-
-from typer import Argument, Option
+from typing import Any, TypeAlias
 
 from memorix_cli.errors import CommandError
 from memorix_cli.files import LINES_SUFFIXES, numbered_lines, parse
@@ -17,23 +15,13 @@ from memorix_cli.keyed import KEY, VALUE, entries
 from memorix_cli.numbers import read_number, rounded
 from memorix_cli.pages import Pages, scalars_around
 
-PayloadFile = Annotated[Path, Argument(help="JSON or JSON Lines; - for standard input.", show_default=False)]
-ItemsPath = Annotated[
-    str | None, Option("--items", metavar="PATH", help="The dotted path of the array of payloads.")
-]
-Lines = Annotated[bool, Option("--lines", help="Read JSON Lines, whatever the file's name.")]
-Keyed = Annotated[
-    bool | None,
-    Option("--keyed/--whole", help="An object holds payloads by id, or is one.", show_default="inferred"),
-]
-
 Event: TypeAlias = tuple[str, str, Any]
 _LONGEST_PIECE = 64 * 1024
 _HINTS = dict.fromkeys(("'N'", "'I'"), "JSON has no NaN, None or Infinity: write null.")
 _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Payload:
     line: int
     """Where it starts in the file."""
@@ -43,6 +31,21 @@ class Payload:
     warnings: list[dict[str, str]] = field(default_factory=list)
     undecided: bool = False
     """Whether it is an object that may instead hold payloads by id. If it does, `fault` is void."""
+    origin: Mapping[str, str] | None = None
+    """Its `file`, among several, and its `sheet`."""
+    is_row: bool = False
+    """Whether it is `{recordId, data}`, from an exported table."""
+    is_stored: bool = False
+    """Whether such a row is just as its record is."""
+
+
+def place_of(origin: Mapping[str, Any] | None, line: int) -> str:
+    unit = "row" if origin and "sheet" in origin else "line"
+    return ", ".join(filter(None, (origin and origin.get("file"), line and f"{unit} {line}")))
+
+
+def inside_of(items: str | None) -> str:
+    return "" if items in (None, "$") else str(items).removeprefix("$.")
 
 
 class Payloads:
@@ -59,24 +62,19 @@ class Payloads:
         *,
         lines: bool = False,
         keyed: bool | None = False,
+        pages: Pages | None = None,
     ) -> None:
         self._text, self._path, self._keyed = text, path, keyed
         self._explicit = items is not None
-        self._inside = "" if items in (None, "$") else str(items).removeprefix("$.")
+        self._inside = inside_of(items)
         self._lines = lines or path.suffix.lower() in LINES_SUFFIXES
         self._line = 1
-        self.pages = Pages(self._inside)
+        self.pages = pages or Pages(self._inside)
 
     def __iter__(self) -> Iterator[Payload]:
         for payload in self._from_lines() if self._lines else self._from_documents():
             self.pages.count()
             yield payload
-
-    def gaps(self) -> list[dict[str, str]]:
-        """Warnings of the pages, so far, that lack their payloads."""
-        message = f"this page has no array or object at {self._inside or '$'!r}"
-        issue = {"path": "", "code": "PAGE_WITHOUT_ITEMS", "message": message}
-        return [issue | {"place": f"line {line}"} for line in self.pages.gaps]
 
     def _from_object(self, line: int, value: dict[str, Any]) -> Iterator[Payload]:
         if self._keyed and "error" in value:  # it would pass for a record of that id

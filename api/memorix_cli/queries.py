@@ -1,10 +1,11 @@
 """`memorix query` and `memorix paths`."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -15,8 +16,8 @@ from memorix_cli.conditions import Declared
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
 from memorix_cli.grouping import Grouping
-from memorix_cli.invocation import Invocation, command
-from memorix_cli.warnings import warn, warnings_of
+from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.warnings import Warnings, warn, warnings_of
 from memorix_cli.wording import Wording
 
 if TYPE_CHECKING:
@@ -87,6 +88,12 @@ def query(
     at: Annotated[str | None, Option(help="Ask about this valid time (RFC 3339).")] = None,
     limit: Annotated[int | None, Option(help="How many to show.", show_default=str(_DEFAULT_LIMIT))] = None,
     every: Annotated[bool, Option("--all", help="Follow the pages to the end.")] = False,
+    table: Annotated[
+        Literal["csv", "jsonl", "xlsx", "parquet"] | None,
+        Option("--format", help="Write every page of one snapshot as a table.", show_default="by -o's name"),
+    ] = None,
+    to: Annotated[Path | None, Option("--output", "-o", help="Write the table to this file.")] = None,
+    yes: Yes = False,
 ) -> None:
     """Find, count and add up records.
 
@@ -124,9 +131,12 @@ def query(
     if buckets and not request.get("sort"):
         request["sort"] = [{"path": each["path"]} for each in buckets]
     request |= {key: value for key, value in {"count": count, "atValidTime": at}.items() if value}
-    usual = _LARGEST_PAGE if every or buckets else _DEFAULT_LIMIT
+    usual = _LARGEST_PAGE if every or buckets or table or to else _DEFAULT_LIMIT
     request["limit"] = request.get("limit", usual) if limit is None else limit
     draft.wording.flags.update({"/limit": "--limit"} | ({"/atValidTime": "--at"} if at else {}))
+    if table or to:
+        _export(invocation, draft, table, to, limited=limit is not None, yes=yes)
+        return
     answer = _answer(invocation, draft, every=every)
     invocation.show(answer, lambda _: show_answer(answer, request, _columns(request, conditions)))
     warn(map(draft.wording.issue, warnings_of(answer)))
@@ -204,6 +214,34 @@ def _answer(invocation: Invocation, draft: _Draft, *, every: bool) -> "QueryPage
         told += [each for each in warnings_of(page) if each not in told]
         answer["nextCursor"] = page["nextCursor"]
     return answer
+
+
+def _export(
+    invocation: Invocation, draft: _Draft, named: str | None, to: Path | None, *, limited: bool, yes: bool
+) -> None:
+    from memorix_cli.exporting import checked_format, write_table
+    from memorix_client import ServiceError
+    from memorix_client.tables import is_ranked
+
+    request, client, warnings = draft.request, invocation.client, Warnings()
+    if request.get("with") or request.get("expand"):
+        raise CommandError("A table has no place for --with or --follow.", "Use --json --all for those.")
+
+    def pages() -> Iterator["QueryPage"]:
+        try:
+            for page in (client.query_pages if is_ranked(request) else client.snapshot)(request):
+                warnings.add(map(draft.wording.issue, warnings_of(page)))
+                yield page
+        except ServiceError as error:
+            invocation.fail(error.body if invocation.json else draft.wording.refusal(error.body))
+
+    count = write_table(pages(), request, checked_format(named, to, yes=yes), to)
+    if to:
+        said = f"Wrote {output.counted(count, 'row')} to {to}."
+        invocation.show({"file": str(to), "rows": count}, lambda _: output.line(said))
+    if limited and count > request["limit"]:
+        output.note("A table has every page, so --limit only set their size.", "yellow")
+    warnings.show()
 
 
 def _columns(request: Part, conditions: list[Part]) -> list[str]:

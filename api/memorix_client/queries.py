@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, Unpack
+from importlib.util import find_spec
+from typing import Any, Literal, Unpack
 from urllib.parse import quote
 
 from memorix_client.connection import Connection, Time, paged, wire
@@ -10,6 +11,7 @@ from memorix_client.errors import ServiceWarning
 from memorix_client.records import Mutation
 from memorix_client.replies import BatchReply, Group, HeldPaths, Json, JsonObject, QueryPage, Record
 from memorix_client.steps import Items, Steps, call, iterator
+from memorix_client.tables import LARGEST_PAGE, Columns, is_ranked
 
 _RELATIONSHIPS = "/api/data/relationships"
 _FRAMES_TO_THE_LOOP = 5
@@ -70,6 +72,22 @@ class Queries(Connection):
     def snapshot(self, query: Mapping[str, Json]) -> Items[QueryPage]:
         """The pages of a query, all as of one `atTxTime`."""
         return paged(self._fetch("/v1/snapshot", query), None)
+
+    @call
+    def query_table(self, query: Mapping[str, Json]) -> Steps[Any]:
+        """Every page of one snapshot, or the groups, as a `pyarrow.Table`. It needs the extra `files`."""
+        if find_spec("pyarrow") is None:
+            raise ModuleNotFoundError("query_table needs pyarrow: pip install 'memorix-data[files]'")
+        fetch = _telling(
+            self._fetch("/v1/query" if is_ranked(query) else "/v1/snapshot", {"limit": LARGEST_PAGE, **query})
+        )
+        page = yield from fetch(None)
+        columns = Columns(query)
+        rows = list(columns.rows(page))
+        while cursor := page["nextCursor"]:
+            page = yield from fetch(cursor)
+            rows += columns.rows(page)
+        return columns.arrow(rows)
 
     @iterator
     def compare(
@@ -160,7 +178,12 @@ def _gives_groups(query: Mapping[str, Json]) -> bool:
 
 
 def _contents(fetch: Callable[[str | None], Steps[Json]], key: str) -> Items[Json]:
-    """What the pages hold under `key`. Each of their warnings is issued once, as a `ServiceWarning`."""
+    """What the pages hold under `key`."""
+    return paged(_telling(fetch), key)
+
+
+def _telling(fetch: Callable[[str | None], Steps[Json]]) -> Callable[[str | None], Steps[Json]]:
+    """Each warning of the pages is issued once, as a `ServiceWarning`."""
     told: list[JsonObject] = []
 
     def telling(cursor: str | None) -> Steps[Json]:
@@ -172,4 +195,4 @@ def _contents(fetch: Callable[[str | None], Steps[Json]], key: str) -> Items[Jso
                 warnings.warn(warning, stacklevel=_FRAMES_TO_THE_LOOP)
         return page
 
-    return paged(telling, key)
+    return telling

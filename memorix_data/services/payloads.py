@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from memorix_data.errors import MemorixError
+from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.metadata.visible import Visible
 from memorix_data.pacing import paced
@@ -11,6 +11,7 @@ from memorix_data.rules.landing import Land, Lander
 from memorix_data.rules.repeats import Repeats, Target
 from memorix_data.rules.requests import LandRequest
 from memorix_data.rules.sweeping import Tombstone
+from memorix_data.rules.table_rows import RowLander
 from memorix_data.services.batches import plan_each, steps
 from memorix_data.services.writer import Plan
 from memorix_data.storage import records
@@ -19,6 +20,8 @@ from memorix_data.storage.layout import Tenant
 
 class Payloads:
     def __init__(self, visible: Visible, caller: str, request: LandRequest) -> None:
+        if request.identity_hash and request.identity_path:
+            raise MemorixError.at(Code.BAD_REQUEST, "/identityHash", "it excludes identityPath")
         self._visible = visible
         self._caller = caller
         self._request = request
@@ -52,7 +55,8 @@ class Payloads:
         return lander, await paced(plan(self._visible))
 
     def _lander(self, visible: Visible) -> Lander:
-        return Lander(visible, self._caller, self._request, self._decimal_ids)
+        kind = RowLander if self._request.rows else Lander
+        return kind(visible, self._caller, self._request, self._decimal_ids)
 
     def plan(self, indexes: Sequence[int]) -> Plan:
         def planner(visible: Visible) -> Callable[[int], Command]:

@@ -1,0 +1,80 @@
+"""CSV and TSV."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from io import TextIOWrapper
+from itertools import chain
+from pathlib import Path
+
+from memorix_cli.errors import CommandError
+from memorix_cli.sources.grid import Broken, Grid, Row
+from memorix_cli.sources.options import Reading
+from memorix_cli.sources.unpacking import MIB
+
+_LONGEST_LINE = 8 * MIB
+_SNIFFED = 16 * 1024
+_DELIMITERS = [",", ";", "\t", "|"]
+
+
+def delimited_grid(
+    text: TextIOWrapper, path: Path, reading: Reading, *, tabs: bool, doubt: Callable[[str], None]
+) -> Grid:
+    text.reconfigure(newline="")
+    lines = iter(partial(text.readline, _LONGEST_LINE), "")
+    top, size = [], 0
+    while size < _SNIFFED and (line := next(lines, "")):
+        top.append(line)
+        size += len(line)
+    named = "\t" if reading.delimiter in ("tab", "\\t") else reading.delimiter
+    sample = top[max((reading.header_row or 1) - 1, 0) :]
+    delimiter = named or ("\t" if tabs and any("\t" in each for each in sample) else _sniffed(sample))
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise CommandError(f"--delimiter is {delimiter!r}.", "It takes one character, or the word tab.")
+    spaced = bool(sample) and sample[0].count(f"{delimiter} ") == sample[0].count(delimiter) > 0
+    rows = _rows(chain(top, lines), path, delimiter, spaced, doubt)
+    return Grid(str(path), rows, delimiter=delimiter)
+
+
+def _sniffed(lines: list[str]) -> str:
+    from clevercsv import Detector
+
+    sample = "".join(lines)[: 2 * _SNIFFED].replace("\0", "")
+    dialect = Detector().detect(sample, delimiters=_DELIMITERS) if sample.strip() else None
+    return (dialect and dialect.delimiter) or ","
+
+
+def _rows(
+    lines: Iterable[str], path: Path, delimiter: str, spaced: bool, doubt: Callable[[str], None]
+) -> Iterator[Row]:
+    held: list[str] = []
+    ended = False
+
+    def holding() -> Iterator[str]:
+        nonlocal ended
+        line = "\n"
+        for number, line in enumerate(lines, start=1):
+            if len(line) == _LONGEST_LINE or "\0" in line[:2]:
+                raise CommandError(f"{path}, line {number} is not text, or is longer than 8 MiB.")
+            held.append(line)
+            yield line
+        ended = True
+        if line[-1] not in "\r\n":
+            doubt(f"the last line of {path} has no line end, as if it were cut")
+
+    csv.field_size_limit(_LONGEST_LINE)
+    reader = csv.reader(holding(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    while True:
+        start = reader.line_num + 1
+        held.clear()
+        try:
+            yield start, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if ended or sum(map(len, held)) > _LONGEST_LINE:
+                message = f"{path}, line {start} opens a quote that is never closed."
+                raise CommandError(
+                    message, "The file may be cut. Inside quotes, a quote is doubled."
+                ) from None
+            yield start, [Broken("".join(held).rstrip("\r\n"), f"its quotes do not pair up ({error})")]

@@ -1,0 +1,125 @@
+"""A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any, TypeAlias
+
+from memorix_cli import output
+from memorix_cli.errors import CommandError
+from memorix_cli.payloads import Payload
+from memorix_cli.sources.cells import CellError, Column, plain, text_of
+from memorix_cli.sources.dates import read_date
+from memorix_cli.sources.figures import read_figure
+from memorix_cli.sources.grid import Broken, Row
+from memorix_cli.sources.tables import Table
+from memorix_client.tables import cell_text, unmarked
+from memorix_data.format.paths import field_at, without_values
+from memorix_data.format.times import read_time
+from memorix_data.format.values import MISSING, is_number, same, type_name
+
+Stored: TypeAlias = Callable[[list[str]], dict[str, list[dict[str, Any]]]]
+"""The `data` of each variant of the records that have these ids."""
+
+_FETCHED = 500
+
+
+def edited_rows(table: Table, stored: Stored) -> Iterator[Payload]:
+    """Each as `{recordId, data}`, where `data` is the stored one with the row's edits."""
+    if others := [each.name for each in table.columns[1:] if not each.steps]:
+        output.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
+    rows = table.rows()
+    while batch := list(islice(rows, _FETCHED)):
+        ids = [_id_in(table, row) for row in batch]
+        found = stored(list(filter(None, ids)))
+        for row, record_id in zip(batch, ids, strict=True):
+            yield (
+                row if isinstance(row, Payload) else _edited(table, row, record_id, found.get(record_id, []))
+            )
+
+
+def _id_in(table: Table, row: Row | Payload) -> str:
+    with suppress(CellError):
+        if not isinstance(row, Payload):
+            text: str = table.columns[0].read(row[1][0])
+            return unmarked(text) if table.grid.delimiter else text
+    return ""
+
+
+def _edited(table: Table, row: Row, record_id: str, variants: list[dict[str, Any]]) -> Payload:
+    (line, cells), before = row, variants[0] if variants else {}
+    values, emptied, fault = {}, [], None
+    if variants[1:]:
+        fault = CommandError(
+            f"{table.grid.at(line)}: {record_id} has variants, which a row cannot tell apart."
+        )
+    for column, cell in zip(table.columns, cells, strict=True):
+        held = field_at(before, column.steps)
+        try:
+            if type(cell) is Broken:
+                raise CellError(cell.cause)
+            if not column.steps or (cell != "" and _is_unedited(column, cell, held)):
+                continue
+            cell = unmarked(cell) if table.grid.delimiter else cell
+            if cell != "" and (value := _read(column, cell, held)) is not None:
+                values[column.steps] = value
+            elif held not in (None, "") and not (isinstance(held, dict) and _is_spread(table, column)):
+                emptied.append(column.steps)
+        except CellError as error:
+            values[column.steps or (column.name,)] = cell.text if type(cell) is Broken else str(cell)
+            fault = fault or table.fault(line, column, error)
+    data, fault = table.nested(line, without_values(before, emptied), values, fault)
+    payload = Payload(line, {"recordId": record_id or None, "data": data}, fault, table.take_warnings())
+    payload.is_row, payload.is_stored = True, bool(variants) and same(data, before)
+    return payload
+
+
+def _is_spread(table: Table, column: Column) -> bool:
+    """Whether other columns hold what is inside it."""
+    return any(
+        each.steps[: len(column.steps)] == column.steps for each in table.columns if each is not column
+    )
+
+
+def _read(column: Column, cell: Any, held: Any) -> Any:
+    """Where no pack says, an edited cell keeps its stored type if it can."""
+    if column.exact and held not in (None, MISSING) and (type(held) is not str or column.kinds <= {"number"}):
+        column = replace(column, kinds=frozenset({type_name(held), "string"}))
+    return column.read(cell)
+
+
+def _is_unedited(column: Column, cell: Any, held: Any) -> bool:
+    if held is MISSING or held is None:
+        return False
+    text, written = text_of(plain(cell, as_day=True)), cell_text(held)
+    if _one_line_end(written) in (_one_line_end(text), _one_line_end(unmarked(text))):
+        return True
+    if written.lower() in ("true", "false"):
+        return text == written.upper() or (type(cell) is bool and text == written.lower())
+    if type(held) is str and (moment := read_time(held)) is not None:
+        orders = (True, False) if column.day_first is None else (column.day_first,)
+        return any(read_time(read_date(text, order) or "") == moment for order in orders)
+    number = held if is_number(held) else read_figure(held, ".") if type(held) is str else None
+    if number is None:
+        return False
+    marks = "." if type(cell) is not str else column.mark or ".,"
+    read = (each for mark in marks if (each := read_figure(text, mark)) is not None)
+    # A spreadsheet keeps 15 digits, so a cell that has more was typed.
+    if not any(each == number or _is_cut_from(each, number) for each in read):
+        return False
+    if type(held) is str:
+        column.warn(
+            "CELL_REFORMATTED", f"{text!r} is how a spreadsheet shows the stored {held!r}, which stays"
+        )
+    return True
+
+
+def _is_cut_from(shown: Any, number: Any) -> bool:
+    digits = f"{number:.20e}"
+    cut = float(digits[: digits.index(".") + 15] + digits[digits.index("e") :])
+    return float(shown) in (cut, float(f"{number:.15g}"), float(f"{number:.16g}")) and shown == float(shown)
+
+
+def _one_line_end(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
