@@ -6,9 +6,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import psutil
 
 from benchmarks import memorix
 from benchmarks.records import STATUSES, TEAMS
@@ -57,12 +60,15 @@ def _run(label: str, rows: int, folder: Path, code: str, *arguments: str, **vari
     """Prints a process's rate and peak memory, and returns the rate."""
     started, command = time.perf_counter(), [sys.executable, "-c", code, *arguments]
     with subprocess.Popen(command, cwd=folder, env=os.environ | variables, stdout=subprocess.PIPE) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+        watched, megabytes = psutil.Process(process.pid), 0.0
+        while process.poll() is None:
+            time.sleep(0.05)
+            with suppress(psutil.Error):
+                megabytes = max(megabytes, watched.memory_info().rss / 1e6)
         said = process.communicate()[0].decode()
-    if status or (code is _COMMAND and f"{rows:,} " not in said):
+    if process.returncode or (code is _COMMAND and f"{rows:,} " not in said):
         sys.exit(f"{label} failed: {said}")
     rate = rows / (time.perf_counter() - started)
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     print(f"| {label} | {rows:,} | {rate:,.0f} | {megabytes:.0f} MB |", flush=True)
     return rate
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
@@ -45,12 +46,13 @@ def checked_format(named: str | None, to: Path | None, *, yes: bool) -> str:
     return kind
 
 
-def write_table(pages: Iterable["QueryPage"], query: dict[str, Any], kind: str, to: Path | None) -> int:
+def write_table(pages: Iterator["QueryPage"], query: dict[str, Any], kind: str, to: Path | None) -> int:
     """Returns the number of rows. Only the last page settles the columns, so the rows wait on disk."""
+    first = next(pages)  # the service judges the query before it is read here
     columns, count = Columns(query), 0
     with TemporaryFile(dir=to and to.parent) as waiting:
         with progress("Fetched", None) as advance:
-            for page in pages:
+            for page in chain([first], pages):
                 rows = list(columns.rows(page))
                 waiting.write(orjson.dumps(rows, option=orjson.OPT_APPEND_NEWLINE))
                 advance(count := count + len(rows), count)

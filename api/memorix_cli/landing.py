@@ -255,7 +255,10 @@ def _show_summary(summary: dict[str, Any]) -> None:
         output.table(("output", *kinds), rows)
     for failure in summary["failures"]:
         error, place = failure["error"], place_of(failure, failure["line"]) if "line" in failure else "sync"
-        output.note(f"{place}: {error['message']} [{error['code']}]", "red")
+        is_placed = (
+            re.search(rf", (line|row) {failure.get('line')}\b", error["message"]) or failure.get("line") == 0
+        )
+        output.note(f"{'' if is_placed else f'{place}: '}{error['message']} [{error['code']}]", "red")
         if error["code"] in ("BAD_INPUT", "BAD_ENCODING", "EXTRA_MISSING") and "next" in error:
             output.note(f"  {error['next']}")
     if summary["failedFile"]:

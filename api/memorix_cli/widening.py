@@ -33,6 +33,8 @@ def widened(pack: JsonObject, samples: list[JsonObject]) -> tuple[JsonObject, li
     (owner,) = pack["objectTypes"]
     schema = owner["contentTypes"][0]["schema"][""]
     before = copy.deepcopy(schema)
+    # What has no identity will not land: it may be a row of totals, or another kind of file.
+    samples = [each for each in samples if all(key in each for key in schema.get("required", ()))]
     changes = list(_widen(schema, schema_of(samples), ()))
     seen, fields = fields_in(columns_of(samples)), []
     for field in owner["fields"]:

@@ -20,7 +20,7 @@ class Columns:
     """Flattens pages into rows, and learns from them which columns there are, and of what types."""
 
     def __init__(self, query: Mapping[str, Json]) -> None:
-        keys = [each.get("path") if isinstance(each, dict) else each for each in query.get("groupBy") or ()]
+        keys = [each["path"] if isinstance(each, dict) else each for each in query.get("groupBy") or ()]
         self._measures = list(query.get("measures") or ())
         self._selected = {each: _steps(each) for each in query.get("select") or ()}
         self._grouped = _distinct([*keys, "count", *self._measures]) if keys or self._measures else []

@@ -152,6 +152,30 @@ def test_a_table_that_a_spreadsheet_saved_changes_only_the_edited_records(memori
     assert stored(client)["rooms/id/b"] == ODD[1] | {"n": 9}
 
 
+@pytest.mark.parametrize(
+    ("held", "cell", "is_edit"),
+    [
+        (1 / 3, "0.333333333", False),
+        (1 / 3, "0.33", True),
+        (123456789012345678, "1.23457E+17", False),
+        (123456789012345678, "123456789012345000", False),
+        (123456789012345678, "123456789012345679", True),
+        (1234567891, "1234567890", True),
+        ("2025-01-02T10:00:00Z", "1/2/2025 10:00", False),
+        ("2025-01-02T10:00:00Z", "1/2/2025 11:00:00", None),
+    ],
+)
+def test_a_spreadsheets_rounding_is_no_edit_but_a_persons_is(write, held, cell, is_edit):
+    file = Path(write("a.csv", f"recordId,x\na,{cell}\n"))
+    (row,) = Source([file], Reading(), stored=lambda _: {"a": [{"x": held}]})
+    assert (None if row.fault else not row.is_stored) is is_edit
+
+
+def test_an_exported_table_keeps_its_ids_and_arrays_in_a_new_type(memorix, write, client):
+    memorix("load", write("halls.csv", 'recordId,tags,at.x\nold/1,"[1]",2\nold/2,"[1]",2\n'))
+    assert stored(client, "halls") == {each: {"tags": [1], "at": {"x": 2}} for each in ("old/1", "old/2")}
+
+
 def test_an_exported_table_lands_past_a_mapping_that_renames(memorix, write, client):
     pack = json.loads(memorix("pack", "infer", write("rooms.csv", ROOMS)).stdout)
     outputs = pack["mappings"][0]["map"]
@@ -179,7 +203,7 @@ _data = st.dictionaries(
 def test_whatever_is_exported_lands_as_no_edit(records, kind):
     by_id = {f"-r/{number}": data for number, data in enumerate(records)}
     page = {"records": [{"recordId": key, "data": data} for key, data in by_id.items()]}
-    write_table([page], {}, kind, file := Path(f"any.{kind}"))
+    write_table(iter([page]), {}, kind, file := Path(f"any.{kind}"))
     rows = list(Source([file], Reading(), stored=lambda ids: {each: [by_id[each]] for each in ids}))
     assert same([each.value["data"] for each in rows], records)
     assert all(each.is_stored and not each.fault for each in rows)

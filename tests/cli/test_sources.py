@@ -24,8 +24,14 @@ ROOMS = [
     {"id": "L1", "note": 'a "b",\nc; é', "rate": 1234.5, "zip": "01234", "since": "2025-03-14", "open": True},
     {"id": "L2", "rate": 7, "zip": "10115", "since": "2025-01-02", "open": False},
 ]
-CLEAN = 'id,note,rate,zip,since,open\nL1,"a ""b"",\nc; é",1234.5,01234,2025-03-14,true\nL2,,7,10115,2025-01-02,false\n'
-GERMAN = 'id;note;rate;zip;since;open\r\nL1;"a ""b"",\nc; é";1.234,50;01234;14.03.2025;TRUE\r\nL2;;7;10115;02.01.2025;FALSE'
+CLEAN = (
+    'id,note,rate,zip,since,open\nL1,"a ""b"",\nc; é",1234.5,01234,2025-03-14,true\n'
+    "L2,,7,10115,2025-01-02,false\n"
+)
+GERMAN = (
+    'id;note;rate;zip;since;open\r\nL1;"a ""b"",\nc; é";1.234,50;01234;14.03.2025;TRUE\r\n'
+    "L2;;7;10115;02.01.2025;FALSE"
+)
 
 
 def read(*names, kinds=None, **options):
@@ -195,7 +201,8 @@ def test_parquet_keeps_its_own_types_unless_the_pack_has_others():
 
 
 def test_yaml_loses_nothing_to_its_own_guesses(write):
-    text = "base: &b {open: true, n: 1}\nrooms:\n- {<<: *b, id: NO, v: 1.10, at: 2025-01-02}\n- {id: 7, v: 2.5, n: ~}\n"
+    text = "base: &b {open: true, n: 1}\nrooms:\n"
+    text += "- {<<: *b, id: NO, v: 1.10, at: 2025-01-02}\n- {id: 7, v: 2.5, n: ~}\n"
     first, second = read(write("a.yml", text), items="rooms")
     assert same(first.value, {"open": True, "n": 1, "id": "NO", "v": "1.10", "at": "2025-01-02"})
     assert same(second.value, {"id": "7", "v": "2.5", "n": None}) and second.line == 4

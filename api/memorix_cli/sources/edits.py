@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import islice
 from typing import Any, TypeAlias
 
 from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.payloads import Payload
-from memorix_cli.sources.cells import CellError, Column, plain, text_of
+from memorix_cli.sources.cells import TIMES, CellError, Column, plain, text_of
 from memorix_cli.sources.dates import read_date
 from memorix_cli.sources.figures import read_figure
 from memorix_cli.sources.grid import Broken, Row
@@ -84,7 +85,7 @@ def _is_spread(table: Table, column: Column) -> bool:
 
 def _read(column: Column, cell: Any, held: Any) -> Any:
     """Where no pack says, an edited cell keeps its stored type if it can."""
-    if column.exact and held not in (None, MISSING) and (type(held) is not str or column.kinds <= {"number"}):
+    if column.exact and held not in (None, MISSING) and (type(held) is not str or not column.kinds & TIMES):
         column = replace(column, kinds=frozenset({type_name(held), "string"}))
     return column.read(cell)
 
@@ -105,8 +106,7 @@ def _is_unedited(column: Column, cell: Any, held: Any) -> bool:
         return False
     marks = "." if type(cell) is not str else column.mark or ".,"
     read = (each for mark in marks if (each := read_figure(text, mark)) is not None)
-    # A spreadsheet keeps 15 digits, so a cell that has more was typed.
-    if not any(each == number or _is_cut_from(each, number) for each in read):
+    if not any(each == number or _is_cut_from(each, number, text) for each in read):
         return False
     if type(held) is str:
         column.warn(
@@ -115,10 +115,16 @@ def _is_unedited(column: Column, cell: Any, held: Any) -> bool:
     return True
 
 
-def _is_cut_from(shown: Any, number: Any) -> bool:
-    digits = f"{number:.20e}"
-    cut = float(digits[: digits.index(".") + 15] + digits[digits.index("e") :])
-    return float(shown) in (cut, float(f"{number:.15g}"), float(f"{number:.16g}")) and shown == float(shown)
+def _is_cut_from(shown: Any, number: Any, text: str) -> bool:
+    """A spreadsheet keeps 15 digits, and saves to CSV those that it shows: nine or more, or an exponent."""
+    if type(number) is float and shown in (float(f"{number:.15g}"), float(f"{number:.16g}")):
+        return True
+    digits = "".join(filter(str.isdigit, text.upper().partition("E")[0])).lstrip("0")
+    count = len(digits if type(shown) is not int else digits.rstrip("0").ljust(min(len(digits), 15)))
+    if not (0 < count <= 16 and (count >= 9 or "E" in text)) or (type(shown) is int and count > 15):
+        return False
+    exact = Decimal(str(number))
+    return Decimal(str(shown)) in (Context(count, way).plus(exact) for way in (ROUND_HALF_UP, ROUND_DOWN))
 
 
 def _one_line_end(text: str) -> str:

@@ -43,7 +43,7 @@ def read_figure(text: str, mark: str, *, exact: bool = False) -> int | float | D
         or (whole[:1] == "0" and len(whole) > 1)
         or (exponent and not fraction and exponent[1].isdigit())
         or type(number) is Decimal
-        or (is_integer and abs(number) > _LARGEST_EXACT)
+        or (type(number) is int and abs(number) > _LARGEST_EXACT)
     ):
         return None
     return number

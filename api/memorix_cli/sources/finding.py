@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
+from stat import S_ISDIR
 from typing import NoReturn
 
 from memorix_cli import output
 from memorix_cli.errors import CommandError
-from memorix_cli.files import unpacked_name
+from memorix_cli.files import STANDARD_INPUT, unpacked_name
 from memorix_cli.sources.options import Format, Reading
 
 _FORMATS: dict[str, Format] = {
@@ -37,7 +38,8 @@ def files_of(paths: list[Path], reading: Reading) -> list[Path]:
     """The files named, and those anywhere in the folders named."""
     found = []
     for path in paths:
-        found += _inside(path, reading) if path.is_dir() else [path]
+        is_folder = path != STANDARD_INPUT and S_ISDIR(path.stat().st_mode)  # a mistyped name stops here
+        found += _inside(path, reading) if is_folder else [path]
     return list(dict.fromkeys(found))
 
 

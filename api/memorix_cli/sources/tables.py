@@ -21,7 +21,7 @@ from memorix_client.tables import RECORD_ID, data_path, unmarked
 Possible: TypeAlias = dict[Steps, set[str]]
 """The types that each undeclared column may still have, over all the files of a source."""
 
-_PREFERRED = ("boolean", "number", "date", "datetime")
+_PREFERRED = ("boolean", "number", "date", "datetime", "array")
 _FEW = 3
 _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 
@@ -52,6 +52,8 @@ class Table:
                 # A format that has types has said which of its cells are text.
                 says = grid.names is not None and any(type(each) is not Decimal for each in cells)
                 found = set() if says else kinds_for(cells, column.name)
+                if self.is_export and all(str(each)[0] + str(each)[-1] == "[]" for each in cells):
+                    found = {"array"}
                 possible[column.steps] = possible.get(column.steps, found) & found
 
     def _column(self, place: int, name: str) -> Column:
@@ -122,6 +124,8 @@ class Table:
             if column.steps == steps
             for cell in self._sampled(place)[:1] or [None]
         )
+        if kind == "array":
+            return frozenset({kind, "string"})  # for text that only looks like one
         return frozenset(() if is_typed else [kind or "string"])
 
     def refuse_ambiguity(self) -> None:
