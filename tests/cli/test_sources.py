@@ -125,6 +125,11 @@ def test_spaces_after_delimiters_a_nul_and_a_misnamed_file_are_read(write):
     assert values(write("a.tsv", "id;note\na;b\0\n")) == [{"id": "a", "note": "b\0"}]
 
 
+@pytest.mark.parametrize("title", ["", "Rooms, May\n", "Rooms, May;\n"])
+def test_a_delimiter_that_only_the_cells_hold_splits_nothing(write, title):
+    assert values(write("a.csv", title + "a;b\n" + "x|y,z;x|y,z\n" * 9)) == [dict.fromkeys("ab", "x|y,z")] * 9
+
+
 def test_a_word_among_numbers_and_a_row_of_totals_are_pointed_out(write, capsys):
     *_, last = read(write("a.csv", "id,n\na,1\nb,n/a\nc,2\nTotal,3\n"))
     assert "'n' has numbers, but is text because of 'n/a'" in capsys.readouterr().err

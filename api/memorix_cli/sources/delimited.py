@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import TextIOWrapper
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from memorix_cli.errors import CommandError
@@ -39,9 +39,14 @@ def delimited_grid(
 def _sniffed(lines: list[str]) -> str:
     from clevercsv import Detector
 
+    # It weighs all lines alike, and would split at a character that only the cells hold. So it chooses
+    # among those of the header: the first line to share one with the next.
+    held = list(filter(None, (set(_DELIMITERS).intersection(line) for line in lines)))
+    shared = next(filter(None, (one & other for one, other in pairwise(held))), held[0] if held else {","})
+    choices = [each for each in _DELIMITERS if each in shared]
     sample = "".join(lines)[: 2 * _SNIFFED].replace("\0", "")
-    dialect = Detector().detect(sample, delimiters=_DELIMITERS) if sample.strip() else None
-    return (dialect and dialect.delimiter) or ","
+    dialect = Detector().detect(sample, delimiters=choices) if choices[1:] else None
+    return (dialect and dialect.delimiter) or choices[0]
 
 
 def _rows(
