@@ -41,7 +41,7 @@ class Payload:
 
 def place_of(origin: Mapping[str, Any] | None, line: int) -> str:
     unit = "row" if origin and "sheet" in origin else "line"
-    return ", ".join(filter(None, (origin and origin.get("file"), line and f"{unit} {line}")))
+    return ", ".join(filter(None, ((origin or {}).get("file"), f"{unit} {line}" if line else "")))
 
 
 def inside_of(items: str | None) -> str:

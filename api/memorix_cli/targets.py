@@ -52,7 +52,7 @@ class Target:
     def naming(self, reading: Reading) -> dict[str, Any]:
         """The options that name a payload: the user's, or else those that the mapping's source notes."""
         mapping, paths = self.mapping or {}, reading.key_paths
-        noted = next(
+        noted: dict[str, Any] = next(
             (each for each in self.catalog.get("sources", ()) if each["id"] == mapping.get("sourceId")), {}
         )
         if (paths[1:] or reading.identity_hash) and _NAMING_OUTPUTS & mapping.get("map", {}).keys():

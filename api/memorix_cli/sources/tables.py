@@ -87,7 +87,7 @@ class Table:
 
     def settle(self) -> None:
         """Give each column its type, decimal mark and order of day and month."""
-        reading, marks = self._reading, set()
+        reading, marks = self._reading, set[str]()
         for place, column in enumerate(self.columns):
             if not column.kinds:
                 column.kinds, column.exact = self._undeclared(column.steps), True

@@ -50,7 +50,8 @@ class YamlPayloads(Payloads):
 
     def _documents(self) -> list[Any]:
         with needs_extra("YAML"):
-            from ruamel.yaml import YAML, YAMLError
+            from ruamel.yaml import YAML
+            from ruamel.yaml.error import YAMLError
 
         text = self._text.read(_LONGEST + 1)
         if len(text) > _LONGEST:
