@@ -18,6 +18,7 @@ import uvloop
 from benchmarks import (
     backup,
     edges,
+    files,
     memorix,
     pages,
     peers,
@@ -144,6 +145,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "pipelines": lambda mongo_url, turns: pipelines.report(mongo_url, SCRATCH, turns.runs),
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "skills": lambda mongo_url, _: skills.report(mongo_url, SCRATCH),
+    "files": lambda mongo_url, _: files.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }
 

@@ -7,7 +7,9 @@ from typer import Exit, Option, Typer, echo
 
 from memorix_cli import (
     analytics,
+    inferring,
     landing,
+    loading,
     objects,
     operating,
     packs,
@@ -61,6 +63,7 @@ app = _group(
     "Run and use a Memorix data service.",
     serve=serve,
     mcp=mcp,
+    load=loading.load,
     land=landing.land,
     get=records.get,
     query=queries.query,
@@ -80,7 +83,7 @@ app.callback()(_leading_options)
 app.add_typer(
     _group(
         "Infer, check and install packs.",
-        infer=packs.infer,
+        infer=inferring.infer,
         validate=validation.validate_packs,
         plan=packs.plan,
         ensure=packs.ensure,

@@ -8,8 +8,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from memorix_cli import output
 
 _ADVICE = {
-    "--identity-path": "There is no --identity-paths yet. To key on several fields, edit the pack's mapping: "
-    "make concept.identifiers.primary.value a `template` of them.",
+    "--identity-path": "To key on several fields, use --identity-paths a,b.",
     "--where": "Join the conditions with `and`, in JSON.",
 }
 

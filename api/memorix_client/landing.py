@@ -29,7 +29,9 @@ class Run(TypedDict, total=False):
 
 
 class LandOptions(Run, total=False):
-    identity_path: str | None
+    identity_path: str | list[str] | None
+    identity_hash: bool | None
+    rows: bool | None
     title_path: str | None
     observed_at: Time | None
     dry_run: bool | None

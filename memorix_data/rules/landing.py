@@ -8,7 +8,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
 from memorix_data.format.values import MISSING, Json, JsonObject, same
-from memorix_data.mapping import Budget, is_whole_decimal
+from memorix_data.mapping import Budget
 from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
@@ -26,6 +26,7 @@ from memorix_data.rules.observation import (
     observe_release,
 )
 from memorix_data.rules.patching import edited, writable_path
+from memorix_data.rules.payload_keys import PayloadKey, as_id, as_text, payload_path
 from memorix_data.rules.requests import LandRequest
 from memorix_data.rules.sweeping import MAPPING_ID, Tombstone
 from memorix_data.rules.visibility import public
@@ -64,8 +65,8 @@ class Lander:
         self.characters = 0
         self.decimal_ids_avoided: set[str] = set()
         self._decimal_ids = decimal_ids
-        self._identity_path = _payload_path(request.identity_path)
-        self._title_path = _payload_path(request.title_path)
+        self._key = PayloadKey(request.identity_path, hashed=request.identity_hash)
+        self._title_path = payload_path(request.title_path)
         # Shorter paths first, so that `data` does not undo `data.name`.
         paths = sorted(
             ((parse_path(name), name) for name in self.mapping.compiled.outputs), key=lambda p: len(p[0])
@@ -112,7 +113,7 @@ class Lander:
         if isinstance(field_at(mapped, _PRIMARY), dict):
             values.append((_PRIMARY, primary))
         titled = self._title_path and field_at(mapped, _TITLE) is MISSING
-        if titled and (title := _as_text(value_at(payload, self._title_path))):
+        if titled and (title := as_text(value_at(payload, self._title_path))):
             values.append((_TITLE, title))
         address = address_of(mapped, self.content_type, record_id)
         sent = observation_in(mapped)
@@ -145,27 +146,26 @@ class Lander:
         primary = field_at(mapped, _PRIMARY)
         if isinstance(primary, dict) and "value" in primary:
             primary = {
-                "kind": self._identity_path[-1] if self._identity_path else "id",
+                "kind": self._key.kind,
                 "issuer": self.source_id,
                 **primary,
-                "value": _as_id(primary["value"]) or primary["value"],
+                "value": as_id(primary["value"]) or primary["value"],
             }
-        elif self._identity_path and (value := _as_id(value_at(payload, self._identity_path))):
-            primary = {"kind": self._identity_path[-1], "value": value, "issuer": self.source_id}
+        elif value := self._key.value_in(payload):
+            primary = {"kind": self._key.kind, "value": value, "issuer": self.source_id}
         else:
             primary = None
         if mapped_id is MISSING:
             if primary and (adopted := adopted_id(primary)):
                 return adopted, primary
-            raise self._no_identity()
+            raise self._no_identity(payload)
         if not isinstance(mapped_id, str) or not mapped_id:
             message = "Output 'recordId' has to be a non-empty string."
             raise MemorixError(Code.MAPPING_FAILED, message, outputPath="recordId")
         return mapped_id, primary or _identifier_in(mapped_id, self.source_id)
 
-    def _no_identity(self) -> MemorixError:
-        where = ".".join(self._identity_path)
-        cause = f"it has no text or integer at {where!r}" if where else "no identityPath was sent"
+    def _no_identity(self, payload: Json) -> MemorixError:
+        cause = self._key.lack_in(payload)
         message = (
             f"The payload has no identity: the mapping gave no recordId or primary identifier, and {cause}."
         )
@@ -191,18 +191,6 @@ def _outermost(path: Path, arrays: Iterable[Path]) -> Path:
 
 def _overlap(one: Path, other: Path) -> bool:
     return one[: len(other)] == other[: len(one)]
-
-
-def _payload_path(text: str | None) -> Path:
-    return parse_path(text.removeprefix("$.")) if text else ()
-
-
-def _as_text(value: Json) -> str | None:
-    return str(value) if type(value) in (str, int) else None
-
-
-def _as_id(value: Json) -> str | None:
-    return _as_text(int(value) if is_whole_decimal(value) else value)
 
 
 def _identifier_in(record_id: str, source_id: str) -> JsonObject:

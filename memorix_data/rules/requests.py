@@ -97,9 +97,11 @@ class MappingRequest(Attributed):
 
 class LandRequest(MappingRequest):
     payloads: list[Any]
-    identity_path: Text | None = Field(
-        None, description="Where a payload holds its id, if the mapping gives none."
+    identity_path: Text | Annotated[list[Text], Field(min_length=1, max_length=32)] | None = Field(
+        None, description="Where a payload holds its id, or the parts of it, if the mapping gives none."
     )
+    identity_hash: bool = Field(False, description="In its place, a hash of the payload's content.")
+    rows: bool = Field(False, description="Each payload is `{recordId, data}`: a row of an exported table.")
     title_path: Text | None = None
     observed_at: SentTime | None = Field(None, description="When the provider published these payloads.")
     dry_run: bool = False

@@ -182,7 +182,7 @@ def test_an_id_in_another_spelling_outranks_a_field_that_only_happens_to_differ(
 def test_a_repeated_option_is_warned_of_and_the_last_is_used(offline, write):
     _, notes = infer(offline, write, [{"a": 1, "b": 2}], "--identity-path", "a", "--identity-path=b")
     assert "--identity-path is given more than once, and only the last is used" in notes
-    assert "`template`" in notes
+    assert "--identity-paths" in notes
     assert "Identity: b." in notes
     done = offline(
         "--key", "one", "pack", "infer", "rows.json", "--key", "two", "-o", "x", "--output", "y", "-yy"

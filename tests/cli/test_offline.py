@@ -105,7 +105,7 @@ def test_records_are_judged_alone_or_under_a_pack(offline, write):
     ("arguments", "cause"),
     [
         (["land", "absent.json"], "absent.json: No such file"),
-        (["land", "."], "Is a directory"),
+        (["land", "."], "no file of a known format"),
         (["pack", "validate", "."], "has no .json file"),
         (["export", "absent/backup.jsonl"], "cannot be written as a file"),
         (["export", ".", "--yes"], "cannot be written as a file"),
@@ -141,10 +141,11 @@ def test_help_loads_no_heavy_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "memorix_cli.serve" in loaded
     assert loaded.isdisjoint({"httpx", "fastapi", "pydantic", "pymongo", "genson", "ijson", "rich"})
+    assert loaded.isdisjoint({"clevercsv", "openpyxl", "pyarrow", "ruamel", "xlsxwriter"})
 
 
 def test_the_manual_names_every_command_and_option():
-    manual = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("cli.md", "files.md"))
 
     def names(command, path):
         yield path
