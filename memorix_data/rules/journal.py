@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memorix_data.errors import MemorixError
+from memorix_data.format.address import Subject
 from memorix_data.format.times import Instant
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.rules.commands import (
@@ -81,6 +82,11 @@ class Book:
         result = decided(command, state)
         for effect in state.effects[known:]:
             self._note(run_id, effect, before, slot)
+        if (
+            isinstance(command, RowCommand)
+            and (entry := self.changed.get((run_id, *command.entry_name))) is not None
+        ):
+            _note_subject(entry, command)
         for stamp in stamps(state.effects[known:]):
             stamp["runId"] = run_id
         if command.is_counted:
@@ -114,6 +120,13 @@ class Book:
             route = effect.content_type
             entry = self._entry(run_id, (SWEEP, route.object_type, route.id, effect.mapping_id))
             _moved(entry, effect.before, effect.times.get(effect.mapping_id))
+
+
+def _note_subject(entry: JsonObject, command: RowCommand) -> None:
+    """Where no ledger would keep a record's id, erasing its subject has to find it in the journal."""
+    profile, address = command.content_type.profile, command.address
+    if profile and profile.deletion.mode == "untracked":
+        entry["subject"] = Subject(address.object_type, address.record_id).to_json()
 
 
 def _count(entry: JsonObject, revision: int, valid_from: Instant) -> None:

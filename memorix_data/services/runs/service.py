@@ -98,8 +98,8 @@ class Runs:
             lease = {"leaseUntil": now + round(request.lease_seconds * 1_000_000), "updatedAt": now}
             if run:
                 _check_renewable(run, scope, named, now)
-            if request.pipeline_id is not None:
-                await _take_pipeline(tenant, run_id, request, now, session)
+            if "pipelineId" in (wanted := (run or {"_id": run_id}) | named):
+                await _take_pipeline(tenant, wanted, now, session)
             if run:
                 await runs.change(tenant, run_id, {"$set": named | lease}, session)
             else:
@@ -164,16 +164,13 @@ def _check_renewable(run: JsonObject, scope: Scope, named: JsonObject, now: Inst
         raise closed(run, state)
 
 
-async def _take_pipeline(
-    tenant: Tenant, run_id: str, request: OpenRequest, now: Instant, session: Session
-) -> None:
+async def _take_pipeline(tenant: Tenant, run: JsonObject, now: Instant, session: Session) -> None:
     """Every opening and renewal writes the pipeline, so MongoDB lets one of those that race commit."""
-    name = request.pipeline_id
-    assert name is not None
+    run_id, name, tick = run["_id"], run["pipelineId"], run.get("tick")
     last_id = (await runs.pipeline(tenant, name, session)).get("runId")
     if last_id != run_id:
-        where = {"pipelineId": name, "tick": request.tick}
-        if request.tick is not None and (other := await runs.first(tenant, where, session)):
+        where = {"pipelineId": name, "tick": tick}
+        if tick is not None and (other := await runs.first(tenant, where, session)):
             message = f"The run {other['_id']!r} has taken this tick of {name!r}."
             raise MemorixError(Code.RUN_EXISTS, message, runId=other["_id"])
         if last_id and state_of(await find_run(tenant, last_id, session), now, now) == "running":

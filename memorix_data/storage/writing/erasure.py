@@ -30,6 +30,16 @@ async def remnants_of(tenant: Tenant, subject: Subject) -> AsyncGenerator[list[R
                 ]
 
 
+async def forget_in_runs(tenant: Tenant, subject: Subject) -> None:
+    """Its failures, even those of records that were never stored, and its untracked rows' journal entries."""
+    failed = _naming(subject, "failure")
+    async with driver.patiently():
+        await tenant.tallies.update_many(
+            {"failures": {"$elemMatch": failed}}, {"$pull": {"failures": failed}}
+        )
+        await tenant.journal.delete_many(_naming(subject, "subject"))
+
+
 def _naming(subject: Subject, path: str) -> JsonObject:
     return {f"{path}.recordId": subject.record_id, f"{path}.objectType": subject.object_type}
 

@@ -53,6 +53,7 @@ _RUNS = [
     _sparse("tick", "pipelineId"),
     _sparse("carried"),
 ]
+_JOURNAL = [_sparse("subject.recordId")]
 _TALLIES = [_sparse("failures.address")]
 _SUPERSEDED = (
     "from.recordId_1_relationshipDefinitionId_1",
@@ -129,7 +130,12 @@ async def provision_runs(tenant: Tenant) -> None:
         if _RUNS[-1].document["name"] in await tenant.runs.index_information():
             return
     sharded = (await driver.describe(tenant.client)).sharded
-    wanted = [(tenant.journal, []), (tenant.pipelines, []), (tenant.tallies, _TALLIES), (tenant.runs, _RUNS)]
+    wanted = [
+        (tenant.journal, _JOURNAL),
+        (tenant.pipelines, []),
+        (tenant.tallies, _TALLIES),
+        (tenant.runs, _RUNS),
+    ]
     async with room_for(tenant.client, wanted):
         with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
             for collection, indexes in wanted:

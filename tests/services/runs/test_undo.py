@@ -98,6 +98,17 @@ async def test_a_run_keeps_nothing_of_an_erased_record_and_reports_a_pruned_past
     assert failed(await undo(api, run)) == {"purged": "RECORD_NOT_FOUND", "pruned": "RECORD_NOT_FOUND"}
 
 
+async def test_erasing_a_subject_that_no_ledger_names_leaves_no_run_with_its_id(shared, mongo):
+    some, run = Some(shared, "untracked"), fresh()
+    await shared.batch([some.row("deleted", 1), some.row("live", 1), some.row("refused", "bad")], runId=run)
+    await shared.delete(some.row("deleted"))
+    assert {"run-journal", "run-tallies"} <= collections_holding(mongo, shared.org, some.prefix)
+    for key in ("deleted", "live", "refused"):
+        subject = {"objectType": "untracked", "recordId": some.row(key)["recordId"]}
+        await shared.ok("DELETE", "/api/data/subject", **subject, runId=run)
+    assert collections_holding(mongo, shared.org, some.prefix) == set()
+
+
 async def test_an_undo_obeys_writer_and_owner_and_puts_the_owner_back(shared):
     guarded, owned = Some(shared.acting("keeper"), "guarded"), Some(shared, "owned")
     await guarded.write({"a": 1}, runId=guarded.prefix)
