@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -77,12 +77,15 @@ class Job:
 class Queue:
     """Jobs on the same subject commit in their order of arrival. `when_idle` is called after the last."""
 
-    def __init__(self, tenant: Tenant, when_idle: Callable[[], object]) -> None:
+    def __init__(
+        self, tenant: Tenant, when_idle: Callable[[], object], give_way: Callable[[], Awaitable[None]] | None
+    ) -> None:
         self.waiting = 0
         """The number of commands that no flush has taken yet."""
         self.flushers: dict[asyncio.Task[None], Pulse] = {}
         self._tenant = tenant
         self._when_idle = when_idle
+        self._give_way = give_way
         self._jobs: deque[Job] = deque()
         self._under_way: set[str] = set()
         self._reported = 0
@@ -155,6 +158,7 @@ class Queue:
                     atomic=mode is Mode.ATOMIC,
                     dry=mode is Mode.DRY,
                     parts={n: ticket.part for n, ticket in enumerate(tickets) if ticket.part},
+                    give_way=self._give_way,
                 )
             except Withdrawn:
                 continue

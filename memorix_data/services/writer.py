@@ -25,6 +25,7 @@ It is called again if the packs change before the commands commit.
 """
 
 _MOST_PROVIDED = 4096
+_GIVE_WAY_SECONDS = 0.008
 
 
 class Writer:
@@ -107,6 +108,13 @@ class Writer:
         while self._queues:
             await asyncio.wait([flusher for queue in self._queues.values() for flusher in queue.flushers])
 
+    async def _give_way(self) -> None:
+        """Leave the interpreter to requests' flushes. Only briefly, so that a run advances under any load."""
+        await asyncio.sleep(0)
+        requests = (queue for (_, carried), queue in self._queues.items() if not carried)
+        if flushers := [flusher for queue in requests for flusher in queue.flushers]:
+            await asyncio.wait(flushers, timeout=_GIVE_WAY_SECONDS)
+
     async def _count_failures(self, part: Part, tickets: Iterable[Ticket]) -> None:
         """A transaction that failed took its count with it. A carried step that met BUSY is sent again."""
         refused = []
@@ -136,7 +144,9 @@ class Writer:
         key = org, carried
         queue = self._queues.get(key)
         if queue is None:
-            queue = self._queues[key] = Queue(Tenant(self._client, org), partial(self._queues.pop, key))
+            queue = self._queues[key] = Queue(
+                Tenant(self._client, org), partial(self._queues.pop, key), self._give_way if carried else None
+            )
         if queue.waiting and queue.waiting + len(job.tickets) > self._queue_size and not admitted:
             raise MemorixError(Code.BUSY, "This org's write queue is full.")
         queue.add(job)

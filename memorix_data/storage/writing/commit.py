@@ -1,12 +1,12 @@
 """One flush: take a fence, read, let the rules decide, and write, all in one transaction."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
 from memorix_data.errors import MemorixError
 from memorix_data.format.limits import MIB, Limit
 from memorix_data.metadata.catalog import Catalog
-from memorix_data.pacing import paced
+from memorix_data.pacing import humbly, paced
 from memorix_data.rules.commands import Command, Result, State, decided, rounds
 from memorix_data.rules.effects import Revised
 from memorix_data.rules.runs import Part
@@ -39,11 +39,12 @@ async def commit(
     atomic: bool,
     dry: bool,
     parts: Mapping[int, Part],
+    give_way: Callable[[], Awaitable[None]] | None,
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
     Unless `atomic` or `dry`, it may run only the first of them, and at least one.
-    `parts` holds, by index, the commands that belong to a run.
+    `parts` holds, by index, the commands that belong to a run. Background work has a `give_way`.
     Raises CatalogMovedError if `catalog`, under which the commands were planned, is no longer the org's.
     """
     whole = atomic or dry
@@ -63,11 +64,14 @@ async def commit(
                 decisions = books.decide(placed, state)
             else:
                 decisions = (decided(command, state) for command in together)
-            results += await paced(tally.take(decisions, state))
+            taken = tally.take(decisions, state)
+            results += await (humbly(taken, give_way) if give_way else paced(taken))
             writes = writes_for(tenant, state, catalog)
             tasks.follow(writes, tenant, fence.queues, state)
             if books and not dry:
                 books.write(writes)
+            if give_way:
+                await give_way()
             await writes.send(tenant.client, session)
             if tally.full:
                 break
