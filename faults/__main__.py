@@ -17,6 +17,7 @@ COLUMNS = (
     "Kills",
     "Acknowledged",
     "Outcome unknown",
+    "Runs",
     "503",
     "429",
     "Broken connections",
@@ -54,7 +55,7 @@ def main() -> int:
 
 def _row(name: str, verdict: Verdict) -> str:
     tally, recoveries = verdict.tally, verdict.recoveries
-    counts = (len(recoveries), tally.acknowledged, verdict.unknown)
+    counts = (len(recoveries), tally.acknowledged, verdict.unknown, verdict.runs)
     cells = (
         f"`{name}`",
         *(f"{count:,}" for count in (*counts, *(tally.replies[reply] for reply in ("503", "429", "broken")))),

@@ -13,14 +13,15 @@ BROKEN = (OSError, http.client.HTTPException)
 class Connection:
     """It never retries: a request is sent once, whatever becomes of it."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, org: str = ORG) -> None:
+        self._headers = {"x-memorix-org-id": org}
         self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
 
     def send(self, method: str, path: str, body: Any = None, **query: Any) -> tuple[int, Any]:
         target = f"{path}?{urlencode(query)}" if query else path
         try:
             self._http.request(
-                method, target, None if body is None else json.dumps(body).encode(), {"x-memorix-org-id": ORG}
+                method, target, None if body is None else json.dumps(body).encode(), self._headers
             )
             response = self._http.getresponse()
             return response.status, json.loads(response.read())

@@ -11,6 +11,7 @@ from faults.connection import Connection
 from faults.journal import PACK, Journal
 from faults.load import Load, Tally
 from faults.processes import until
+from faults.runs import Runs
 from faults.scenarios import Kill, Scenario
 from faults.stored import from_api, from_collections
 
@@ -31,6 +32,7 @@ class Verdict:
     recoveries: list[float]
     """For each kill, the seconds until every client had been served again."""
     unknown: int
+    runs: int
     violations: list[str]
 
 
@@ -43,8 +45,8 @@ def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
         raise RuntimeError(f"The pack was refused: {reply}")
 
     journal = Journal(folder / "journal.jsonl")
-    recoveries = []
-    with Load(port, journal, plan.seed).running() as tally:
+    recoveries, runs = [], Runs(port)
+    with runs.running(), Load(port, journal, plan.seed).running() as tally:
         try:
             _reach(tally, _WARM_UP)
             scenario.rearrange()
@@ -54,7 +56,7 @@ def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
                 recoveries.append(_recover(scenario.kills[number % len(scenario.kills)], tally))
             _reach(tally, max(plan.mutations, tally.acknowledged + 1))
         except TimeoutError as stalled:
-            return Verdict(tally, recoveries, 0, [str(stalled), *tally.violations])
+            return Verdict(tally, recoveries, 0, 0, [str(stalled), *tally.violations])
     until("the service to be ready", scenario.service.is_ready)
 
     mutations = journal.read()
@@ -64,7 +66,13 @@ def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
         tally,
         recoveries,
         sum(mutation.outcome == "unknown" for mutation in mutations),
-        [*tally.violations, *violations(mutations, kept, served), *scenario.inspect()],
+        len(runs.trails) - 1,
+        [
+            *tally.violations,
+            *violations(mutations, kept, served),
+            *runs.inspect(scenario.mongo_url),
+            *scenario.inspect(),
+        ],
     )
 
 
