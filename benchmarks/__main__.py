@@ -26,6 +26,7 @@ from benchmarks import (
     quantized,
     queries,
     questions,
+    runs,
     search,
     skills,
     tools,
@@ -69,10 +70,10 @@ def ratios(figures: dict[str, Figures], *pairs: tuple[str, str]) -> None:
 
 def against_peers(mongo_url: str, turns: Turns) -> None:
     """The medians of several whole runs, and the range of their ratios."""
-    runs = [_one_run(mongo_url, turns) for _ in range(WHOLE_RUNS)]
+    wholes = [_one_run(mongo_url, turns) for _ in range(WHOLE_RUNS)]
     rows = []
     for work, label in WORK.items():
-        figures = [run[work] for run in runs]
+        figures = [run[work] for run in wholes]
         row = [label, *(str(median([each[name] for each in figures])) for name in figures[0])]
         for name in ("Parse Server", "Eve"):
             gains = [each["Memorix"].rate / each[name].rate for each in figures]
@@ -146,6 +147,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "skills": lambda mongo_url, _: skills.report(mongo_url, SCRATCH),
     "files": lambda mongo_url, _: files.report(mongo_url, SCRATCH),
+    "runs": lambda mongo_url, turns: runs.report(mongo_url, SCRATCH, turns),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }
 

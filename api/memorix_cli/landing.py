@@ -18,6 +18,7 @@ from memorix_cli.files import STANDARD_INPUT, unpacked_name
 from memorix_cli.invocation import Invocation, Yes, command
 from memorix_cli.payloads import Payload, place_of
 from memorix_cli.progress import progress
+from memorix_cli.runs import named_run
 from memorix_cli.sources.options import Files, Reading, reads_files
 from memorix_cli.warnings import Warnings, warnings_of
 
@@ -86,6 +87,7 @@ def land_files(
     if failed and failed.exists() and any(each.exists() and failed.samefile(each) for each in files):
         raise CommandError("--failed names a file that is being landed.")
     run = _Run(dry_run, failed, set() if landing.sync else None)
+    run.id = invocation.cleanup.enter_context(named_run(client, "land", dry_run=dry_run))
     try:
         target = Target.of(client, landing.mapping, file, reading.items)
         source, naming = target.source(files, reading), target.naming(reading)
@@ -98,13 +100,16 @@ def land_files(
                     rows=are_rows or None,
                     observed_at=landing.observed_at,
                     dry_run=dry_run,
+                    run_id=run.id,
                     **naming,
                 ):
                     run.add(part, "row" if are_rows else "payload")
                     advance(run.counts.total(), source.position())
         run.warnings.add(source.gaps)
         if run.keep is not None and _may_sweep(run, source, landing.max_deletes):
-            sweep = partial(client.sweep, target.mapping_id, run.keep, observed_at=landing.observed_at)
+            sweep = partial(
+                client.sweep, target.mapping_id, run.keep, observed_at=landing.observed_at, run_id=run.id
+            )
             _sync(sweep, source, run, landing, str(named[0]) if len(named) == 1 else "the source")
     except BaseException:
         if run.counts.total():
@@ -125,6 +130,7 @@ class _Run:
     dry_run: bool
     failed_path: Path | None
     keep: set[str] | None
+    id: str | None = None
     counts: Counter[str] = field(default_factory=Counter)
     stale: int = 0
     failures: list[dict[str, Any]] = field(default_factory=list)
@@ -196,6 +202,7 @@ class _Run:
             self._saved.close()
         return {
             "dryRun": self.dry_run,
+            "runId": self.id,
             "counts": {status: self.counts[status] for status in _STATUSES},
             "stale": self.stale,
             "warnings": self.warnings.to_json(),
@@ -247,6 +254,8 @@ def _sync(
 def _show_summary(summary: dict[str, Any]) -> None:
     counts = ", ".join(f"{count:,} {status}" for status, count in summary["counts"].items() if count)
     output.line(f"{'Dry run: ' if summary['dryRun'] else ''}{counts or 'no payloads'}")
+    if summary["runId"] and counts:
+        output.note(f"To take this back: memorix undo {summary['runId']}")
     if summary["stale"]:
         output.line(f"{summary['stale']:,} stale: observed before what is stored, and so left unchanged.")
     if summary["coverage"]:

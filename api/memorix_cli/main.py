@@ -7,6 +7,7 @@ from typer import Exit, Option, Typer, echo
 
 from memorix_cli import (
     analytics,
+    changing,
     inferring,
     landing,
     loading,
@@ -16,6 +17,7 @@ from memorix_cli import (
     queries,
     records,
     repeats,
+    runs,
     search,
     validation,
 )
@@ -75,6 +77,9 @@ app = _group(
     delete=records.delete,
     run=run,
     scheduler=scheduler,
+    update=changing.update,
+    undo=changing.undo,
+    runs=runs.runs,
     topology=packs.topology,
     export=operating.export_org,
     import_=operating.import_org,

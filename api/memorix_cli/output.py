@@ -111,7 +111,7 @@ def error(body: Mapping[str, Any]) -> None:
         note(hint)
 
 
-def confirm(question: str, *, yes: bool) -> None:
+def confirm(question: str, *, yes: bool, spared: str = "erased") -> None:
     """Return only if the user agrees, or did so in advance."""
     try:
         agreed = yes or typer.confirm(printable(question), err=True)
@@ -119,5 +119,5 @@ def confirm(question: str, *, yes: bool) -> None:
         agreed = False
     if not agreed:
         raise CommandError(
-            "Not confirmed, so nothing was erased.", "In a script, pass --yes.", "NOT_CONFIRMED"
+            f"Not confirmed, so nothing was {spared}.", "In a script, pass --yes.", "NOT_CONFIRMED"
         )

@@ -58,7 +58,7 @@ def history(
     if invocation.json:
         output.document({"items": revisions})
         return
-    columns = ("revision", "writtenAt", "action", "caller", "reason")
+    columns = ("revision", "writtenAt", "action", "caller", "runId", "reason")
     rows = [
         (*(each.get(column) or "" for column in columns), ", ".join(each["paths"] or ()))
         for each in revisions

@@ -26,7 +26,7 @@ from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.routes import pruned_before
 from memorix_data.storage.writing import fences
-from memorix_data.storage.writing.erasure import remnants_of
+from memorix_data.storage.writing.erasure import forget_in_runs, remnants_of
 from memorix_data.storage.writing.pruning import Prune
 
 _PURGES_AT_ONCE = 100
@@ -68,6 +68,8 @@ class Retention:
             while token not in (searched, ""):  # a pack change can move ledger entries behind the search
                 await self._purge(scope, tenant, subject, request.run_id)
                 searched, token = token, await fences.current_token(tenant)
+        if not request.dry_run:
+            await forget_in_runs(tenant, subject)
         return {
             "objectType": subject.object_type,
             "recordId": subject.record_id,

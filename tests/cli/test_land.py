@@ -91,7 +91,8 @@ def test_of_several_mappings_a_file_takes_the_one_inferred_from_it(tickets, writ
     tickets("pack", "ensure", "desks.json")
     february = write("office-2025-02.json", {"desks": [{"id": 2}], "rooms": [{"id": 3}]})
     landed = tickets("land", february, "--items", "desks")
-    assert (landed.stdout, landed.stderr) == ("1 created\n", "Landing through the mapping office-desks.\n")
+    assert landed.stdout == "1 created\n"
+    assert landed.stderr.startswith("Landing through the mapping office-desks.\n")
     assert "Pass --mapping" in tickets("land", february, "--items", "rooms", status=1).stderr
 
 
