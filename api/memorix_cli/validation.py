@@ -57,13 +57,12 @@ def checked_pack(pack: Any, name: str, others: Sequence[Any] = ()) -> Any:
 
 def _judge_pack(pack: Any, others: Sequence[Any]) -> "Validation":
     from memorix_data.format.envelope import Validation
-    from memorix_data.metadata.merge import build_catalog
     from memorix_data.metadata.validation import validate_pack
 
     try:
         validation = validate_pack(pack, others)
         if validation.ok:
-            build_catalog([*(other for other in others if other["agentId"] != pack["agentId"]), pack])
+            _merged([*(other for other in others if other["agentId"] != pack["agentId"]), pack])
     except MemorixError as error:
         return Validation(_issues_of(error))
     return validation
@@ -86,13 +85,19 @@ def _pack_verdicts(paths: list[Path], *, together: bool) -> Iterator[Verdict]:
 
 
 def _catalog_of(paths: list[Path]) -> "Catalog":
-    from memorix_data.metadata.merge import build_catalog
-
     packs: dict[str, Any] = {}
     for path in paths:
         pack = checked_pack(read_json(path), str(path), list(packs.values()))
         packs[pack["agentId"]] = pack
-    return build_catalog(list(packs.values()))
+    return _merged(list(packs.values()))
+
+
+def _merged(packs: list[Any]) -> "Catalog":
+    """As if each had just been ensured, so that all their keys act."""
+    from memorix_data.metadata.editions import EDITION
+    from memorix_data.metadata.merge import build_catalog
+
+    return build_catalog(packs, editions={each["agentId"]: EDITION for each in packs})
 
 
 def _record_verdicts(path: Path, catalog: "Catalog | None") -> Iterator[Verdict]:
@@ -124,7 +129,8 @@ def _judge_record(record: Any, catalog: "Catalog | None") -> "Validation":
             message = f"{content_type.object_type} is in the category {content_type.category!r}"
             raise MemorixError.at(Code.ROUTE_CATEGORY_MISMATCH, "/dataCategory", message)
         if validation.ok:
-            check_content(content_type, address_of(record, content_type, record["recordId"]).variant, record)
+            variant = address_of(record, content_type, record["recordId"]).variant
+            return Validation([], [*validation.warnings, *check_content(content_type, variant, record)])
     except MemorixError as error:
         return Validation(_issues_of(error))
     return validation

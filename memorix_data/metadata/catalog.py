@@ -7,8 +7,10 @@ from typing import Literal, TypeAlias
 from memorix_data.errors import Issue
 from memorix_data.format.paths import Path
 from memorix_data.format.profiles import Discriminator, Profile
+from memorix_data.format.times import Instant
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.expiry import Expiry
+from memorix_data.grammar.predicates import Term
 from memorix_data.mapping import CompiledMapping
 
 Side = Literal["from", "to"]
@@ -23,6 +25,20 @@ class Field:
     value_type: str
     enum: tuple[Json, ...] | None = None
     refers_to: str | None = None
+    strict: bool = False
+    """Whether a value of another type is refused, and not only warned of."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Migration:
+    id: str
+    since: Instant
+    """Content written before this lacks it."""
+    passes: Callable[[Json], bool]
+    mapping: CompiledMapping
+    outputs: tuple[tuple[Path, str], ...]
+    """The mapping's, in the order in which they are set."""
+    removals: tuple[Path, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +108,10 @@ class ContentType:
     discovery: tuple[Rule, ...] = ()
     expiry: Expiry | None = None
     searched: Searched = field(default_factory=Searched)
+    unique: tuple[Term, ...] = ()
+    """The unique fields, as `$eq` reads them."""
+    migrations: tuple[Migration, ...] = ()
+    """Those that the org has applied, in order."""
 
     @property
     def discriminator(self) -> Discriminator | None:
@@ -233,6 +253,10 @@ class Catalog:
 
     def content_types(self) -> list[ContentType]:
         return [each for owner in self.object_types.values() for each in owner.content_types.values()]
+
+    def declared(self, object_type: str, content_type: str) -> ContentType | None:
+        owner = self.object_types.get(object_type)
+        return owner.content_types.get(content_type) if owner else None
 
     def rules_of(self, definition_ids: Container[str]) -> list[tuple[ContentType, Rule]]:
         """These definitions' discovery rules, each with a content type that it reads."""

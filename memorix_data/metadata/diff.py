@@ -79,6 +79,12 @@ def _narrows(old: Json, new: Json) -> bool:
     return new is not None and (old is None or _loses_values(old, new))
 
 
+def _constrains(_old: Json, new: Json) -> bool:
+    return new is not None and (
+        new.get("enum") is not None or new.get("unique") is True or new.get("strict") is True
+    )
+
+
 def _kept_by(policy: JsonObject | None) -> int:
     """How much a delete leaves behind."""
     policy = policy or {"mode": "tracked"}
@@ -110,7 +116,8 @@ _BREAKS: dict[Place, Breaks] = {
     (*_CONTENT_TYPE, "expires"): _expires_sooner,
     (*_CONTENT_TYPE, "owner"): lambda old, _: old is None,
     (*_CONTENT_TYPE, "privateMetadata"): lambda old, new: _loses_values(new, old),
-    _FIELD: lambda _, new: new is not None and new.get("enum") is not None,
+    _FIELD: _constrains,
+    **{(*_FIELD, key): lambda _, new: new is True for key in ("unique", "strict")},
     (*_FIELD, "valueType"): _always,
     (*_FIELD, "enum"): _narrows,
     _ABSTRACT: _unless_added,

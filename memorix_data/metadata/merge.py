@@ -32,10 +32,12 @@ from memorix_data.metadata.catalog import (
     View,
 )
 from memorix_data.metadata.claims import Claim, Claims
+from memorix_data.metadata.constraints import constrained
 from memorix_data.metadata.declarations import claims_of, merged_declarations
 from memorix_data.metadata.editions import EDITION, former_ids
 from memorix_data.metadata.expiry import expiry_of
 from memorix_data.metadata.fields import MOST_INDEXES, binding_path, field_path, indexable
+from memorix_data.metadata.migrations import Applied
 from memorix_data.metadata.record_rules import compiled_rule, fault_of, is_record_rule, meaning_of
 from memorix_data.metadata.schemas import compile_schema
 from memorix_data.metadata.search import searched_by_route
@@ -47,7 +49,10 @@ _Placed = tuple[str, str, Rule]
 
 
 def build_catalog(
-    packs: Sequence[JsonObject], token: str = "", editions: Mapping[str, int] | None = None
+    packs: Sequence[JsonObject],
+    token: str = "",
+    editions: Mapping[str, int] | None = None,
+    applied: Sequence[Applied] = (),
 ) -> Catalog:
     """The catalog of `packs`, given in order of first install. Raises CATALOG_CONFLICT naming both agents.
 
@@ -59,7 +64,7 @@ def build_catalog(
         each for each in packs if (editions or {}).get(each["agentId"], 0) >= EDITION
     )
     object_types = {
-        each["id"]: _object_type(each, claims["objectTypes"][each["id"]], editions or {}, searched)
+        each["id"]: _object_type(each, claims["objectTypes"][each["id"]], editions or {}, searched, applied)
         for each in declared["objectTypes"]
     }
     mappings = _mappings(org.grouped("mappings"), editions or {})
@@ -97,18 +102,17 @@ def _object_type(
     claims: Claims,
     editions: Mapping[str, int],
     searched: Mapping[tuple[str, str], Searched],
+    applied: Sequence[Applied],
 ) -> ObjectType:
-    declarers = claims.grouped("contentTypes")
-    content_types = {
-        each["id"]: _expiring(
-            _content_type(
-                declared, each, declarers[each["id"]].agents, searched.get((declared["id"], each["id"]))
-            ),
-            declarers[each["id"]],
-            editions,
-        )
-        for each in declared["contentTypes"]
-    }
+    declarers, content_types = claims.grouped("contentTypes"), {}
+    acting = Claims(
+        claims.what, tuple(each for each in claims.claims if editions.get(each.agent, 0) >= EDITION)
+    )
+    for each in declared["contentTypes"]:
+        key, own = (declared["id"], each["id"]), declarers[each["id"]]
+        route = constrained(_content_type(declared, each, own.agents, searched.get(key)), acting)
+        route = replace(route, migrations=tuple(one.compiled() for one in applied if one.route == key))
+        content_types[route.id] = _expiring(route, own, editions)
     leading = next(each["id"] for each in declared["contentTypes"] if each["leading"])
     return ObjectType(
         declared["id"], declared["name"], declared["dataCategory"], content_types, leading, claims.agents

@@ -49,9 +49,9 @@ _JSON_TYPES = {
     **dict.fromkeys(("number", "integer"), "number"),
     **{each: each for each in ("boolean", "object", "array")},
 }
-_TIMES: dict[str | None, CastName] = {"datetime": "datetime", "date": "date"}
+TIMES: dict[str | None, CastName] = {"datetime": "datetime", "date": "date"}
 _CASTS: dict[str | None, CastName] = {
-    **_TIMES,
+    **TIMES,
     "string": "text",
     "number": "number",
     "integer": "number",
@@ -152,7 +152,7 @@ class Resolver:
         declared = self._declared_type(name)
         if name.cast == "declared":
             return Term(path, _CASTS.get(declared))
-        return Term(path, name.cast or _TIMES.get(declared))
+        return Term(path, name.cast or TIMES.get(declared))
 
     def _bound_path(self, binding: Binding | None) -> Path | None:
         """None if the property has to be computed."""
@@ -200,7 +200,7 @@ class Resolver:
                 return differs
             passes_cast = AnyOf((Not(Comparison(Term(term.path), "exists")), Comparison(term, "exists")))
             return all_of([passes_cast, differs])
-        if term.cast in _TIMES:  # a time has no case
+        if term.cast in TIMES:  # a time has no case
             exact = leaf.operator.removesuffix(IGNORING_CASE)
             leaf = leaf if OPERATORS[exact].reads_as_stored else replace(leaf, operator=exact)
         if OPERATORS[leaf.operator].takes_list:
@@ -239,7 +239,7 @@ class Resolver:
         if operand is None or OPERATORS[operator].reads_as_stored:
             return stored, operator, operand
         assert term.cast is not None
-        converted = cast_to(term.cast, _padded(operand) if term.cast in _TIMES else operand)
+        converted = cast_to(term.cast, _padded(operand) if term.cast in TIMES else operand)
         if converted is MISSING and not self.typed and leaf.name.cast in (None, "declared"):
             return stored, operator, operand
         if converted is MISSING:

@@ -169,6 +169,8 @@ class FieldSpec(Described):
     content_type: Text | None = None
     enum: Annotated[list[Any], Field(min_length=1)] | None = None
     refers_to: FieldTarget | None = None
+    unique: Any = Field(None, description="`true` refuses a second live record with the same value.")
+    strict: Any = Field(None, description="`true` refuses a value that is not of the `valueType`.")
 
 
 class FunctionRead(Declaration):

@@ -8,9 +8,10 @@ from memorix_data.format.address import Address
 from memorix_data.format.envelope import validate_record
 from memorix_data.format.paths import field_at
 from memorix_data.format.profiles import Profile
-from memorix_data.format.values import MISSING, Json, JsonObject, is_number, same
+from memorix_data.format.values import MISSING, Json, JsonObject, is_number, same, type_name
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.metadata.claims import canonical
+from memorix_data.metadata.value_types import type_test
 from memorix_data.rules.commands import Slot
 from memorix_data.rules.requests import Options
 from memorix_data.rules.visibility import shown, writer_of
@@ -75,19 +76,29 @@ def _owner(metadata: Json, caller: str | None) -> Json:
     return (isinstance(metadata, dict) and (metadata.get("stepId") or metadata.get("writtenBy"))) or caller
 
 
-def check_content(content_type: ContentType, variant: str, record: JsonObject) -> None:
-    """Enums, then the variant's schema."""
+def check_content(content_type: ContentType, variant: str, record: JsonObject) -> list[Issue]:
+    """Enums, then the variant's schema, then strict fields. Gives the warnings of the other fields' types."""
     issues: list[Issue] = []
+    refusals: list[Issue] = []
+    warnings: list[Issue] = []
     for declared in content_type.fields:
-        if declared.enum is not None:
-            value = field_at(record, declared.path)
-            if value is not MISSING and (type(value) is not str or value not in declared.enum):
-                issues += enum_issues(value, declared.enum, pointer(*declared.path))
+        value = field_at(record, declared.path)
+        if value is MISSING or value is None:
+            continue
+        if declared.enum is not None and (type(value) is not str or value not in declared.enum):
+            issues += enum_issues(value, declared.enum, pointer(*declared.path))
+        if (fits := type_test(declared.value_type)) and not fits(value):
+            message = f"this {type_name(value)} is not of the field's valueType, {declared.value_type:.100}"
+            found = refusals if declared.strict else warnings
+            found.append(Issue(pointer(*declared.path), "VALUE_TYPE", message))
     if issues:
         raise MemorixError.of(Code.WRITE_ENUM_INVALID, issues[:_MOST_ISSUES])
     schema = content_type.schemas.get(variant)
     if schema and (issues := schema(record["data"])):
         raise MemorixError.of(Code.CONTENT_INVALID, issues)
+    if refusals:
+        raise MemorixError.of(Code.CONTENT_INVALID, refusals[:_MOST_ISSUES])
+    return warnings[:_MOST_ISSUES]
 
 
 def enum_issues(value: Json, allowed: tuple[Json, ...], at: str) -> list[Issue]:

@@ -1,6 +1,7 @@
 """The one way that a draft becomes a row. Every kind of write ends in `Change.settle`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from memorix_data.errors import Code, Issue, pointer
@@ -16,6 +17,7 @@ from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State, 
 from memorix_data.rules.discovery import discovered
 from memorix_data.rules.drafts import carried_over, content_of, draft_from, enveloped, invalid
 from memorix_data.rules.effects import Revised
+from memorix_data.rules.migrating import CONTENT_WRITTEN_AT, is_outdated, lacking, migrated
 from memorix_data.rules.observation import news_of, warn_if_foretold
 from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted, shown
 
@@ -63,11 +65,12 @@ class Change(RowCommand):
 
         size = self._check_shape(record)
         check_access(content_type, address, slot, author, proposal.claim)
-        check_content(content_type, address.variant, record)
+        warnings += check_content(content_type, address.variant, record)
 
         row = concealed(record, author.caller, content_type.private_keys, slot.row or slot.earlier)
         timed = proposal.redates or (content_type.category == "event" and proposal.observation_is_content)
-        if live and same(content_of(row, with_observed_at=timed), content_of(live, with_observed_at=timed)):
+        content = partial(content_of, with_observed_at=timed)
+        if live and same(content(row), content(live)) and not is_outdated(content_type, live):
             outcome = self.outcome("unchanged", slot)
         else:
             if "_markdown" not in row:
@@ -87,8 +90,11 @@ class Change(RowCommand):
         if self.content_type.discriminator or not SNAPSHOT_BUCKETS.isdisjoint(row):
             check_envelope(self.content_type, row)
         check_access(self.content_type, self.address, slot, self.author, None)
-        check_content(self.content_type, self.address.variant, shown(row, self.author.caller))
-        return self.outcome("unchanged", slot)
+        outcome = self.outcome("unchanged", slot)
+        outcome.warnings = check_content(
+            self.content_type, self.address.variant, shown(row, self.author.caller)
+        )
+        return outcome
 
     def _check_shape(self, record: JsonObject) -> int:
         check_storable(record, Code.RECORD_INVALID, UNSTORABLE)
@@ -103,6 +109,8 @@ class Change(RowCommand):
         self, state: State, row: JsonObject, size: int, action: str, valid_from: Instant | None, **notes: Json
     ) -> None:
         slot = state.slots[self.address]
+        if self.content_type.unique and state.holders:
+            state.holders.admit(self.content_type, self.address, row)
         entry = {
             "action": action,
             "caller": self.author.caller,
@@ -112,15 +120,18 @@ class Change(RowCommand):
         }
         if self.author.options.reason is not None:
             entry["reason"] = self.author.options.reason
+        if action == "delete" and slot.row and lacking(self.content_type, slot.row):
+            entry[CONTENT_WRITTEN_AT] = slot.row["_system"]["writtenAt"]
         edges = discovered(self.content_type, self.address, row)
         state.effects.append(Revised(self.content_type, self.address, slot.row, row, size, entry, edges))
         slot.row, slot.revision, slot.deleted_at, slot.swept = row, row["revision"], None, False
 
     def live_row(self, state: State) -> JsonObject:
+        """What a change starts from: the stored row, with the migrations that it lacks."""
         row = state.slots[self.address].live
         if row is None:
             raise not_found(self.address)
-        return row
+        return migrated(self.content_type, row)
 
 
 def observation_in(draft: JsonObject) -> Json:
@@ -180,7 +191,7 @@ class Restore(Change):
         source = slot.earlier
         if source is None:
             raise not_found(self.address, self.revision)
-        draft = draft_from(source, self.author.caller)
+        draft = draft_from(migrated(self.content_type, source), self.author.caller)
         if is_deleted(source):
             draft["_system"]["state"] = "active"
         if slot.row and "observedAt" in slot.row["_system"] and self.content_type.category != "event":

@@ -3,17 +3,28 @@
 import time
 from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import replace
+from itertools import starmap
+from operator import attrgetter
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address
 from memorix_data.format.values import Json, JsonObject, same
 from memorix_data.grammar.evaluation import matcher
 from memorix_data.grammar.predicates import NOTHING
 from memorix_data.metadata.catalog import Catalog, ContentType
+from memorix_data.pacing import paced
+from memorix_data.planning.differences import changed_paths
 from memorix_data.rules.checks import check_content, check_envelope
-from memorix_data.rules.visibility import public
+from memorix_data.rules.commands import Slot, State
+from memorix_data.rules.conforming import plan_migration
+from memorix_data.rules.migrating import migrated
+from memorix_data.rules.uniqueness import values_in
+from memorix_data.rules.visibility import public, shown
 from memorix_data.rules.writing import check_variant
+from memorix_data.scope import Grant, Scope
+from memorix_data.services.conforming import Conforming
 from memorix_data.storage import records
 from memorix_data.storage.layout import Tenant
 
@@ -21,19 +32,23 @@ MOST_ROWS = 100_000
 """The scan of one content type stops here, or when the whole scan has taken `MOST_SECONDS`."""
 MOST_SECONDS = 20
 _MOST_EXAMPLES = 20
+_MOST_MIGRATED = 3
 _EXPIRED = "RECORD_EXPIRED"
 
 
-async def impact_of(tenant: Tenant, before: Catalog, after: Catalog) -> list[JsonObject]:
-    """One entry for each content type that has rows, and whose rules change or which is dropped."""
+async def impact_of(before: Catalog, conforming: Conforming) -> list[JsonObject]:
+    """One entry for each content type that has rows, and is migrated, dropped or gets other rules."""
+    tenant, after = conforming.tenant, conforming.catalog
     old = {(each.object_type, each.id): each for each in before.content_types()}
-    new = {(each.object_type, each.id): each for each in after.content_types()}
     deadline = time.monotonic() + MOST_SECONDS
     impact = []
     for key, stored in {**before.dropped, **old}.items():
-        if key in new and not (key in old and _same_rules(before, old[key], after, new[key])):
-            entry = await _scan(tenant, stored, _refusal_by(new[key]), deadline)
-        elif key in old and key not in new:
+        new, migrating = after.declared(*key), key in conforming.migrating
+        if new and (migrating or not (key in old and _same_rules(before, old[key], after, new))):
+            due = (each.compiled() for each in conforming.applying if migrating and each.route == key)
+            trial = _Trial(conforming.scope, replace(new, migrations=(*new.migrations, *due)), migrating)
+            entry = await _scan(tenant, stored, trial.judge, deadline) | trial.migrations
+        elif key in old and not new:
             known = stored.object_type in after.object_types
             code = Code.ROUTE_UNKNOWN_CONTENT_TYPE if known else Code.ROUTE_UNKNOWN_OBJECT_TYPE
             entry = await _scan(tenant, stored, _hidden_as(code), deadline)
@@ -51,23 +66,64 @@ def _hidden_as(code: Code) -> _Judge:
     return lambda _address, _row: {"code": code.name}
 
 
-def _refusal_by(content_type: ContentType) -> _Judge:
-    is_due = matcher(content_type.expiry.due(times.now()) if content_type.expiry else NOTHING)
+class _Trial:
+    """Judges a route's rows, in address order, as the new pack and its run would."""
 
-    def judge(address: Address, row: JsonObject) -> JsonObject | None:
-        if is_due(row):
+    def __init__(self, scope: Scope, route: ContentType, migrating: bool) -> None:
+        self.migrations: JsonObject = {"migrating": 0, "migrated": []} if migrating else {}
+        self._scope, self._route, self._now = scope, route, times.now()
+        self._is_due = matcher(route.expiry.due(self._now) if route.expiry else NOTHING)
+        self._holders: dict[bytes, str] = {}
+
+    def judge(self, address: Address, row: JsonObject) -> JsonObject | None:
+        if self._is_due(row):
             return {"code": _EXPIRED}
-        record = public(row)
         try:
-            check_envelope(content_type, record)
-            check_variant(content_type, address, record)
-            check_content(content_type, address.variant, record)
+            result = self._result(address, row)
         except MemorixError as error:
+            self._duplicate(address, row)  # it stays as it is, and keeps its values
             # The place and not the message, which would quote content to a key that may not read it.
             return {"code": error.code.name, "path": error.issues[0].path if error.issues else ""}
+        if fault := self._duplicate(address, result):
+            return fault
+        if result is not row:
+            self.migrations["migrating"] += 1
+            if Grant.READ in self._scope.grants and len(self.migrations["migrated"]) < _MOST_MIGRATED:
+                before, after = (shown(each, self._scope.caller) for each in (row, result))
+                example = {"paths": changed_paths(before, after), "before": before, "after": after}
+                self.migrations["migrated"].append(_named(address) | example)
         return None
 
-    return judge
+    def _result(self, address: Address, row: JsonObject) -> JsonObject:
+        """The row as the run would leave it. Raises what the new pack says against that."""
+        route = self._route
+        if self.migrations:
+            state = State(self._now, {address: Slot(row, row["revision"])})
+            outcome = plan_migration(route, address, self._scope.caller).decide(state)
+            if outcome.row and outcome.status == "updated":
+                return outcome.row
+        # Its next write starts from what the org's earlier migrations make of it.
+        record = public(row if self.migrations else migrated(self._route, row))
+        check_envelope(route, record)
+        check_variant(route, address, record)
+        check_content(route, address.variant, record)
+        return row
+
+    def _duplicate(self, address: Address, row: JsonObject) -> JsonObject | None:
+        fault = None
+        for value in values_in(self._route, address, row):
+            holder = self._holders.setdefault(value.digest, address.record_id)
+            if holder != address.record_id and not fault:
+                fault = {
+                    "code": Code.UNIQUE_CONFLICT.name,
+                    "path": pointer(*value.term.path),
+                    "holder": holder,
+                }
+        return fault
+
+
+def _named(address: Address) -> JsonObject:
+    return {"recordId": address.record_id, "variant": address.variant}
 
 
 async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: float) -> JsonObject:
@@ -77,21 +133,18 @@ async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: fl
             if entry["scanned"] and (entry["scanned"] >= MOST_ROWS or time.monotonic() > deadline):
                 return entry | {"complete": not rows}
             entry["scanned"] += len(rows)
-            for address, row in rows:
-                if fault := judge(address, row):
+            for (address, _), fault in zip(rows, await paced(starmap(judge, rows)), strict=True):
+                if fault:
                     entry["failing"] += 1
                     entry["expiring"] += fault["code"] == _EXPIRED
                     if len(entry["examples"]) < _MOST_EXAMPLES:
-                        entry["examples"].append(
-                            {"recordId": address.record_id, "variant": address.variant, **fault}
-                        )
+                        entry["examples"].append(_named(address) | fault)
     return entry
 
 
 def _same_rules(before: Catalog, old: ContentType, after: Catalog, new: ContentType) -> bool:
-    return (old.profile, old.fields, old.expiry) == (new.profile, new.fields, new.expiry) and same(
-        _schemas(before, old), _schemas(after, new)
-    )
+    rules = attrgetter("profile", "fields", "expiry", "unique")
+    return rules(old) == rules(new) and same(_schemas(before, old), _schemas(after, new))
 
 
 def _schemas(catalog: Catalog, content_type: ContentType) -> list[Json]:

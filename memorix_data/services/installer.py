@@ -20,9 +20,10 @@ from memorix_data.rules.stranding import displaced_routes
 from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
 from memorix_data.services.catalogs import compiled, outlast_leases
+from memorix_data.services.conforming import Conforming
 from memorix_data.services.impact import impact_of
 from memorix_data.services.metadata import agent_not_found, effective_tag, matches_tag
-from memorix_data.storage import packs, routes
+from memorix_data.storage import packs, routes, runs
 from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.packs import Installed, PackRevision
@@ -69,9 +70,13 @@ class Installer:
         if_match: str | None = None,
         if_none_match: str | None = None,
         dry_run: bool = False,
+        migrate: bool = False,
     ) -> replies.Ensured | replies.EnsuredAll:
         """Install a pack or an array of them, all or none. No later write commits under the old ones."""
         scope.require(Grant.METADATA)
+        if migrate and not dry_run:
+            scope.require(Grant.READ)
+            scope.require(Grant.WRITE)
         tenant, several = Tenant(self._client, scope.org), isinstance(body, list)
         sent = body if several else [body]
         if not 0 < len(sent) <= _MOST_PACKS:
@@ -90,14 +95,22 @@ class Installer:
             if not dry_run and _expires_sooner(transition):
                 scope.require(Grant.WRITE)
                 scope.require(Grant.PURGE)
-            results = [_result(installed, *each) for each in zip(revisions, warnings, strict=True)]
+            conforming = Conforming(tenant, scope, transition.after, installed.migrations)
+            placed = {f"/{n}" if several else "": pack for n, pack in enumerate(sent)}
+            await conforming.survey(transition.before, placed, migrate=migrate)
+            results = [
+                _result(installed, each, warnings[n] + conforming.warnings.get(n, []))
+                for n, each in enumerate(revisions)
+            ]
             reply = replies.EnsuredAll(ok=True, results=results, warnings=[]) if several else results[0]
             if dry_run:
                 await _check_rows(tenant, transition)
                 reply["dryRun"] = True
-                reply["impact"] = await impact_of(tenant, transition.before, transition.after)
+                reply["impact"] = await impact_of(transition.before, conforming)
             else:
-                await _install(tenant, transition)
+                await _install(tenant, transition, conforming)
+                if conforming.run_id:
+                    reply["runId"] = conforming.run_id
             return reply
 
         return await self._change(tenant, attempt)
@@ -236,15 +249,19 @@ async def _check_rows(tenant: Tenant, transition: _Transition, session: Session 
             raise displaced.conflict()
 
 
-async def _install(tenant: Tenant, transition: _Transition) -> None:
-    if not transition.revisions:
+async def _install(tenant: Tenant, transition: _Transition, conforming: Conforming | None = None) -> None:
+    if not (transition.revisions or (conforming and conforming.is_needed)):
         return
     await _check_rows(tenant, transition)  # first here, so that a refusal creates nothing
     declared = transition.after.content_types()
     old = {(each.category, each.object_type, each.id): each for each in transition.before.content_types()}
     pairs = ((old.get((each.category, each.object_type, each.id)), each) for each in declared)
-    unready = [new for was, new in pairs if was is None or was.indexed != new.indexed]
+    unready = [
+        new for was, new in pairs if was is None or (was.indexed, was.unique) != (new.indexed, new.unique)
+    ]
     await provision(tenant, unready, transition.installed.routes)
+    if conforming and conforming.has_run:
+        await runs.provide(tenant)
 
     async def save(session: Session) -> None:
         await _check_rows(tenant, transition, session)
@@ -257,8 +274,12 @@ async def _install(tenant: Tenant, transition: _Transition) -> None:
         await routes.save_routes(tenant, [*kept, *declared], forgotten, session)
         for revision in transition.revisions:
             await packs.save_pack(tenant, revision, session)
+        if conforming:
+            await conforming.save(session)
 
     await fences.change_catalog(tenant, transition.installed.token, save)
+    if conforming and conforming.has_run:
+        await runs.announce(tenant)
     known = set(map(routes.route_key, transition.installed.routes))
     for each in unready:
         if routes.route_key(each) in known:

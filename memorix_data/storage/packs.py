@@ -1,15 +1,17 @@
 """An org's installed packs, and their history."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import orjson
 
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.migrations import Applied
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import NUL, Tenant, under
+from memorix_data.storage.migrations import load_applied
 from memorix_data.storage.routes import load_routes
 from memorix_data.storage.writing import fences
 
@@ -40,6 +42,7 @@ class Installed:
     packs: dict[str, PackRevision]
     """In order of first install."""
     routes: list[ContentType]
+    migrations: list[Applied] = field(default_factory=list)
 
 
 async def load_installed(tenant: Tenant, session: Session | None = None) -> Installed:
@@ -55,7 +58,7 @@ async def load_metadata(tenant: Tenant, token: str, session: Session | None = No
     """The stored packs and routes. The caller sees to it that they do not change meanwhile."""
     documents = await driver.find(tenant.packs, {}, sort=[("position", 1)], session=session)
     packs = {document["_id"]: _revision(document) for document in documents}
-    return Installed(token, packs, await load_routes(tenant, session))
+    return Installed(token, packs, await load_routes(tenant, session), await load_applied(tenant, session))
 
 
 def _revision(document: JsonObject) -> PackRevision:

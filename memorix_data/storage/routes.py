@@ -19,7 +19,9 @@ def route_key(content_type: ContentType) -> str:
 
 async def load_routes(tenant: Tenant, session: Session | None = None) -> list[ContentType]:
     """Each route, with only what is needed to find and purge its rows."""
-    return [_route(document) for document in await driver.find(tenant.routes, {}, session=session)]
+    return list(
+        map(_route, await driver.find(tenant.routes, {}, projection={"migrations": False}, session=session))
+    )
 
 
 def _route(document: JsonObject) -> ContentType:
@@ -79,5 +81,7 @@ async def sweep_times(
 
 async def pruned_before(tenant: Tenant) -> dict[tuple[str, str], Instant]:
     """By object type and content type: the time before which history has been dropped."""
-    pruned = await driver.find(tenant.routes, {"prunedBefore": {"$exists": True}})
+    pruned = await driver.find(
+        tenant.routes, {"prunedBefore": {"$exists": True}}, projection=["prunedBefore"]
+    )
     return {tuple(document["_id"].split(NUL)): document["prunedBefore"] for document in pruned}

@@ -52,7 +52,10 @@ def test_every_code_is_documented_and_has_a_case():
         return {code for path in paths for code in re.findall(r"META-[A-Z-]*[A-Z]", path.read_text("utf-8"))}
 
     raised = codes((ROOT / "memorix_data").rglob("*.py"))
-    assert raised == codes([ROOT / "docs/packs.md"]) == codes(CASES.glob("*.json"))
+    assert raised == codes([ROOT / "docs/packs.md"])
+    assert raised - {"META-MIGRATION-DUE"} == codes(CASES.glob("*.json")), (
+        "only that one needs stored records"
+    )
 
 
 def test_the_manuals_examples_install_together():

@@ -43,6 +43,7 @@ class EnsureQuery(Shape):
     dry_run: bool = Field(
         False, description="Change nothing, and report the stored records that would suffer."
     )
+    migrate: bool = Field(False, description="Apply the migrations that the org has not had, by a run.")
 
 
 class AgentQuery(Shape):
@@ -81,6 +82,7 @@ async def ensure(
         if_match=call.header("if-match"),
         if_none_match=call.header("if-none-match"),
         dry_run=query.dry_run,
+        migrate=query.migrate,
     )
 
 

@@ -9,6 +9,7 @@ from memorix_data.mapping import validate_mapping
 from memorix_data.metadata.analytics.parsing import parse_rollup
 from memorix_data.metadata.editions import former_ids
 from memorix_data.metadata.fields import FIXED_ROOTS, binding_path
+from memorix_data.metadata.migrations import UNDECLARED, fault_of
 from memorix_data.metadata.review import Node, Review
 from memorix_data.metadata.search import check_search
 from memorix_data.metadata.shapes import KINDS, StoredDefinition
@@ -40,6 +41,8 @@ def check_kinds(review: Review) -> None:
             _check_custom_kind(review, extensions, kind)
     _check_embeddings(review, extensions.each("embeddings"))
     check_search(review)
+    for migration in extensions.each("migrations"):
+        _check_migration(review, migration)
 
 
 def _check_mapping(review: Review, mapping: Node) -> None:
@@ -148,6 +151,13 @@ def _check_custom_kind(review: Review, extensions: Node, kind: str) -> None:
         for fault in error.errors(include_url=False, include_input=False):
             code = {"missing": "META-REQUIRED", "META-ID": "META-ID"}.get(fault["type"], "META-TYPE")
             review.error(extensions.at(kind) + pointer(*fault["loc"]), code, explain(fault))
+
+
+def _check_migration(review: Review, migration: Node) -> None:
+    if fault := fault_of(migration.value):
+        review.warn(migration.path + fault.path, fault.code, fault.message)
+    elif migration.text("contentType") not in review.content_types.get(migration.text("objectType"), ()):
+        review.warn(migration.path, "META-NOT-RUN", f"this migration cannot run: {UNDECLARED}")
 
 
 def _check_embeddings(review: Review, embeddings: list[Node]) -> None:

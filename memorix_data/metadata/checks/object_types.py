@@ -13,6 +13,7 @@ from memorix_data.metadata.platform import INTERFACE_OF, INTERFACES
 from memorix_data.metadata.review import Node, Review
 from memorix_data.metadata.schemas import Allowance, schema_faults
 from memorix_data.metadata.shapes import MOST_FIELDS
+from memorix_data.metadata.value_types import type_test
 
 MOST_ROUTES = 1000
 _SCHEMA_KEYWORDS = frozenset(
@@ -145,6 +146,7 @@ def _check_fields(review: Review, owner: Node) -> None:
             review.error(field.at("refersTo"), "META-REQUIRED", "name the object type that the id refers to")
         target = field.child("refersTo")
         review.refer(target.at("objectType"), target.text("objectType"), "object type")
+        _check_constraints(review, field)
         first = placed.setdefault((place, path), field)
         if canonical(first.value) != canonical(field.value):
             review.error(
@@ -159,6 +161,18 @@ def _check_fields(review: Review, owner: Node) -> None:
         if (count := len(indexable(fields.values()))) > MOST_INDEXES:
             message = f"only the first {MOST_INDEXES} of the {count} fields of {name[:100]!r} get an index"
             review.warn(owner.at("fields"), "META-LIMIT", message)
+
+
+def _check_constraints(review: Review, field: Node) -> None:
+    for key in ("unique", "strict"):
+        if field.has(key) and not isinstance(field.value[key], bool):
+            review.warn(field.at(key), "META-NOT-RUN", "this refuses nothing: expected true or false")
+    if field.value.get("strict") is True and type_test(field.text("valueType")) is None:
+        message = "this refuses nothing: every value is of this valueType"
+        review.warn(field.at("strict"), "META-NOT-RUN", message)
+    if field.value.get("unique") is True and not indexable([Field(field_path(field.text("path")), "")]):
+        message = "this path can have no index, so every write of it reads all records of the content type"
+        review.warn(field.at("unique"), "META-LIMIT", message)
 
 
 def _check_functions(review: Review, owner: Node) -> None:

@@ -1,0 +1,150 @@
+"""Who may hold the value of a unique field.
+
+The live rows are the only record of that, so no delete, restore or import has anything to keep in step.
+Of the rows that shared a value before the rule, the first in address order holds it.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.format.address import Address
+from memorix_data.format.paths import field_at
+from memorix_data.format.values import MISSING, Json, JsonObject
+from memorix_data.grammar.predicates import Term
+from memorix_data.metadata.catalog import ContentType
+from memorix_data.operators.casts import cast_to
+from memorix_data.rules.effects import Effect, Erased, Revised
+from memorix_data.rules.visibility import is_deleted
+
+
+class UniqueValue(NamedTuple):
+    """Two are equal where `$eq` says so."""
+
+    route: ContentType
+    variant: str
+    term: Term
+    value: str | int | float
+    is_boolean: bool
+    """Python takes `true` for `1`."""
+
+    @property
+    def digest(self) -> bytes:
+        spelt = ascii((self.route.object_type, self.route.id, self.variant, self.term.path, self.value))
+        return hashlib.blake2b(spelt.encode(), digest_size=12).digest()
+
+
+def unique_value(route: ContentType, variant: str, term: Term, stored: Json) -> UniqueValue | None:
+    if not isinstance(stored, str | int | float):
+        return None
+    if (value := cast_to(term.cast, stored)) is MISSING:  # what is no time compares as it is stored
+        term, value = Term(term.path), stored
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    return UniqueValue(route, variant, term, value, isinstance(value, bool))
+
+
+def values_in(route: ContentType, address: Address, row: JsonObject | None) -> list[UniqueValue]:
+    if row is None or is_deleted(row):
+        return []
+    found = (unique_value(route, address.variant, term, field_at(row, term.path)) for term in route.unique)
+    return [each for each in found if each]
+
+
+def taken_by(effects: Iterable[Effect]) -> set[UniqueValue]:
+    """The values that rows come to hold."""
+    taken: set[UniqueValue] = set()
+    for each in effects:
+        if isinstance(each, Revised) and each.content_type.unique:
+            held = values_in(each.content_type, each.address, each.before)
+            taken.update(
+                one for one in values_in(each.content_type, each.address, each.row) if one not in held
+            )
+    return taken
+
+
+def conflict(value: UniqueValue, holder: Address) -> MemorixError:
+    at, cause = pointer(*value.term.path), f"this field is unique, and {holder} has the same value"
+    issue = Issue(at, Code.UNIQUE_CONFLICT.name, cause)
+    return MemorixError(Code.UNIQUE_CONFLICT, f"{at}: {cause}", [issue], holder=holder.to_json())
+
+
+class _Slot(Protocol):
+    @property
+    def live(self) -> JsonObject | None: ...
+
+
+class Holders:
+    """Judges one round's writes in their order.
+
+    A value is known only once its command has decided. So one that has not been looked up passes for now,
+    and is `asked`; if a holder turns up, storage has the round decided again.
+    """
+
+    def __init__(self, slots: Mapping[Address, _Slot], outside: Mapping[UniqueValue, list[Address]]) -> None:
+        self.asked: set[UniqueValue] = set()
+        self._slots = slots
+        self._outside = outside
+        self._inside: defaultdict[UniqueValue, list[Address]] = defaultdict(list)
+        """The round's own rows that have held each value at some moment."""
+        self._indexed: set[ContentType] = set()
+
+    def admit(self, route: ContentType, address: Address, row: JsonObject) -> None:
+        """Raise, unless the address may have the values of this row."""
+        if route not in self._indexed:
+            self._index(route)
+        values = values_in(route, address, row)
+        self.asked.update(each for each in values if each not in self._outside)
+        for value in values:
+            inside = (each for each in self._inside.get(value, ()) if self._holds(each, value))
+            holder = min((*self._outside.get(value, ()), *inside), default=address)
+            if holder != address:
+                raise conflict(value, holder)
+        for value in values:
+            if address not in self._inside[value]:
+                self._inside[value].append(address)
+
+    def _index(self, route: ContentType) -> None:
+        self._indexed.add(route)
+        for address, slot in self._slots.items():
+            if (address.object_type, address.content_type) == (route.object_type, route.id):
+                for value in values_in(route, address, slot.live):
+                    self._inside[value].append(address)
+
+    def _holds(self, address: Address, value: UniqueValue) -> bool:
+        return value in values_in(value.route, address, self._slots[address].live)
+
+
+class EndState:
+    """Judges an atomic batch by what it leaves, so that two records can swap their values."""
+
+    def __init__(self) -> None:
+        self.values: dict[Address, list[UniqueValue]] = {}
+        """Of each row that the batch has changed, in the order of their first changes."""
+        self._before: dict[Address, list[UniqueValue]] = {}
+
+    def note(self, effects: Iterable[Effect]) -> None:
+        for each in effects:
+            if isinstance(each, Revised) and each.content_type.unique:
+                self._before.setdefault(each.address, values_in(each.content_type, each.address, each.before))
+                self.values[each.address] = values_in(each.content_type, each.address, each.row)
+            elif isinstance(each, Erased):
+                self.values.pop(each.address, None)
+
+    def conflicts(
+        self, holders: Mapping[UniqueValue, list[Address]]
+    ) -> Iterator[tuple[Address, MemorixError]]:
+        """`holders` are those at the end. One that had the value already goes before one that took it."""
+        turns = {address: turn for turn, address in enumerate(self.values, 1)}
+        winners = {
+            value: min(
+                (0 if value in self._before.get(each, [value]) else turns[each], each) for each in found
+            )[1]
+            for value, found in holders.items()
+            if len(found) > 1
+        }
+        for address, values in self.values.items():
+            if lost := [each for each in values if winners.get(each, address) != address]:
+                yield address, conflict(lost[0], winners[lost[0]])
