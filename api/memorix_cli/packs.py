@@ -7,8 +7,10 @@ import typer
 from typer import Argument, Option
 
 from memorix_cli import output
+from memorix_cli.changing import differences
 from memorix_cli.files import files_in, read_json
-from memorix_cli.invocation import Invocation, command
+from memorix_cli.invocation import Invocation, Yes, command
+from memorix_cli.runs import follow
 from memorix_cli.warnings import warn
 
 if TYPE_CHECKING:
@@ -20,26 +22,84 @@ _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "ye
 
 @command
 def plan(invocation: Invocation, files: PackFiles) -> None:
-    """Show what ensure would change, and the stored records that it would refuse or hide."""
-    _ensure(invocation, files, dry_run=True)
+    """Show what ensure would change, and the stored records that it would refuse, hide or migrate."""
+    from memorix_client import ServiceError
+
+    packs = _packs_in(files)
+    try:
+        replies = _send(invocation, packs, dry_run=True, migrate=True)
+    except ServiceError as error:
+        if error.code != "NOT_RUNNABLE":
+            raise
+        replies = _send(invocation, packs, dry_run=True, migrate=False)  # whose warnings say why
+    _show(invocation, replies, dry_run=True)
+    if _migrated_types(replies):
+        output.note("This is with the migrations, which `pack ensure` applies only with --migrate.")
 
 
 @command
-def ensure(invocation: Invocation, files: PackFiles) -> None:
+def ensure(
+    invocation: Invocation,
+    files: PackFiles,
+    migrate: Annotated[
+        bool, Option("--migrate", help="Also apply their migrations to stored records.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
     """Install packs: all of them, or none."""
-    _ensure(invocation, files, dry_run=False)
+    from memorix_client import ServiceError
+
+    packs = _packs_in(files)
+    tried = _send(invocation, packs, dry_run=True, migrate=True) if migrate else []
+    if migrated := _migrated_types(tried):
+        if not invocation.json:
+            _show(invocation, tried, dry_run=True)
+        count = output.counted(sum(each["migrating"] for each in migrated), "record")
+        whole = all(each["complete"] for each in migrated)
+        question = f"Install, and migrate {'' if whole else 'at least '}{count}? This cannot be undone."
+        output.confirm(question, yes=yes, spared="changed")
+    replies = _send(invocation, packs, dry_run=False, migrate=migrate)
+    run_id = replies[-1].get("runId")
+    if migrated and not invocation.json:
+        replies = [{**each, "changes": [], "warnings": []} for each in replies]  # the plan has shown them
+    _show(invocation, replies, dry_run=False)
+    if run_id:
+        total = sum(each["scanned"] for each in migrated) if migrated and whole else None
+        try:
+            _follow(invocation, run_id, total)
+        except ServiceError as error:
+            if error.code != "FORBIDDEN":  # installing needs no `read`, and a run does
+                raise
 
 
-def _ensure(invocation: Invocation, files: list[Path], *, dry_run: bool) -> None:
+def _follow(invocation: Invocation, run_id: str, total: int | None) -> None:
+    """With --json, the one document is ensure's reply, and the exit status is the run's."""
+    if not invocation.json:
+        follow(invocation, run_id, total)
+    elif (run := invocation.client.wait_for_run(run_id))["state"] != "done" or run["counts"]["failed"]:
+        raise typer.Exit(1)
+
+
+def _packs_in(files: list[Path]) -> list[Any]:
     packs = []
     for document in map(read_json, files_in(files)):
         packs += document if isinstance(document, list) else [document]
+    return packs
+
+
+def _send(invocation: Invocation, packs: list[Any], *, dry_run: bool, migrate: bool) -> list["EnsureReply"]:
     if len(packs) == 1:
-        replies = [invocation.client.ensure(packs[0], dry_run=dry_run)]
-    else:
-        replies = invocation.client.ensure_all(packs, dry_run=dry_run)
+        return [invocation.client.ensure(packs[0], dry_run=dry_run, migrate=migrate)]
+    return invocation.client.ensure_all(packs, dry_run=dry_run, migrate=migrate)
+
+
+def _migrated_types(replies: list["EnsureReply"]) -> list[dict[str, Any]]:
+    return [each for reply in replies for each in reply.get("impact", ()) if "migrating" in each]
+
+
+def _show(invocation: Invocation, replies: list["EnsureReply"], *, dry_run: bool) -> None:
     if invocation.json:
-        output.document(replies[0] if len(packs) == 1 else {"ok": True, "results": replies})
+        output.document(replies[0] if len(replies) == 1 else {"ok": True, "results": replies})
     for reply in replies:
         if not invocation.json:
             _show_changes(reply, dry_run=dry_run)
@@ -70,6 +130,12 @@ def _show_impact(impact: list[dict[str, Any]]) -> None:
         for each in impact
     ]
     output.table(("stored records", "scanned", "refused or hidden", "such as"), rows, whole=4)
+    for each in impact:
+        if "migrating" in each:
+            count = output.counted(each["migrating"], "record")
+            output.line(f"{each['objectType']}/{each['contentType']}: {count} would be migrated")
+            if changes := [row for example in each["migrated"] for row in differences(example)]:
+                output.table(("record", "path", "before", "after"), changes)
 
 
 @command

@@ -11,17 +11,27 @@ from memorix_client.steps import Pause, Request, Steps, call
 class Metadata(Connection):
     @call
     def ensure(
-        self, pack: Mapping[str, Json], *, if_match: str | None = None, dry_run: bool = False
+        self,
+        pack: Mapping[str, Json],
+        *,
+        if_match: str | None = None,
+        dry_run: bool = False,
+        migrate: bool = False,
     ) -> Steps[EnsureReply]:
-        """Install a pack in place of the agent's last one. A dry run changes nothing and adds `impact`."""
-        return self._ensure(pack, if_match, dry_run)
+        """Install a pack in place of the agent's last one. A dry run changes nothing and adds `impact`.
+
+        `migrate` applies its migrations. If stored records are migrated or checked, the reply has a `runId`.
+        """
+        return self._ensure(pack, if_match, dry_run, migrate)
 
     @call
     def ensure_all(
-        self, packs: Sequence[Mapping[str, Json]], *, dry_run: bool = False
+        self, packs: Sequence[Mapping[str, Json]], *, dry_run: bool = False, migrate: bool = False
     ) -> Steps[list[EnsureReply]]:
-        """Install all of these packs, or none."""
-        return list((yield from self._ensure(list(packs), None, dry_run))["results"])
+        """Install all of these packs, or none. The last reply has the `impact` or `runId` of them all."""
+        reply = yield from self._ensure(list(packs), None, dry_run, migrate)
+        reply["results"][-1] |= {key: reply[key] for key in ("impact", "runId") if key in reply}
+        return list(reply["results"])
 
     @call
     def raw_pack(self, agent_id: str, *, revision: int | None = None) -> Steps[RawPack]:
@@ -30,7 +40,12 @@ class Metadata(Connection):
 
     @call
     def edit_pack(
-        self, agent_id: str, edit: Callable[[JsonObject], JsonObject | None], *, attempts: int = 10
+        self,
+        agent_id: str,
+        edit: Callable[[JsonObject], JsonObject | None],
+        *,
+        attempts: int = 10,
+        migrate: bool = False,
     ) -> Steps[EnsureReply]:
         """Read a pack, edit it and ensure it, without losing a concurrent change.
 
@@ -40,7 +55,7 @@ class Metadata(Connection):
         while True:
             pack, etag = yield from self._raw_pack(agent_id, None)
             try:
-                reply: EnsureReply = yield from self._ensure(edit(pack) or pack, etag, dry_run=False)
+                reply: EnsureReply = yield from self._ensure(edit(pack) or pack, etag, False, migrate)
                 return reply
             except ServiceError as error:
                 attempt += 1
@@ -74,9 +89,12 @@ class Metadata(Connection):
     def pack_history(self, agent_id: str) -> Steps[list[JsonObject]]:
         return self._items("/api/metadata/history", agent_id=agent_id)
 
-    def _ensure(self, body: Json, if_match: str | None, dry_run: bool) -> Steps[Json]:
+    def _ensure(self, body: Json, if_match: str | None, dry_run: bool, migrate: bool) -> Steps[Json]:
         headers = {} if if_match is None else {"if-match": if_match.encode()}
-        params, repeatable = wire(dry_run=dry_run or None), dry_run or if_match is None
+        params, repeatable = (
+            wire(dry_run=dry_run or None, migrate=migrate or None),
+            dry_run or if_match is None,
+        )
         return self._json(Request("POST", "/api/metadata/ensure", params, encode(body), headers, repeatable))
 
     def _raw_pack(self, agent_id: str, revision: int | None) -> Steps[RawPack]:
