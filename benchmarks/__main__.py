@@ -20,6 +20,7 @@ from benchmarks import (
     edges,
     files,
     memorix,
+    migrations,
     pages,
     peers,
     pipelines,
@@ -121,6 +122,18 @@ def at_scale(mongo_url: str, turns: Turns) -> None:
     print(f"Having stored and served them all, the worker holds {memory:.0f} MB.\n")
 
 
+def with_a_unique_field(mongo_url: str, turns: Turns) -> None:
+    pairs = ((f"{work}, unique", f"{work}, plain") for work in ("Create", "Bulk"))
+    ratios(migrations.unique(mongo_url, SCRATCH, turns), *pairs)
+
+
+def migrating(mongo_url: str, _: Turns) -> None:
+    table(
+        ["Migrated a second", "Bulk writes a second", "Ratio", "Worker's memory", "Another client's p99"],
+        migrations.migration(mongo_url, SCRATCH, 200_000),
+    )
+
+
 def in_process(report: Callable[[Runtime, Scope], Awaitable[None]]) -> Callable[[str, Turns], None]:
     async def run(mongo_url: str) -> None:
         async with Runtime.open(Settings(mongo_url=mongo_url)) as runtime:
@@ -134,6 +147,8 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "peers": against_peers,
     "itself": against_itself,
     "scale": at_scale,
+    "unique": with_a_unique_field,
+    "migration": migrating,
     "queries": in_process(queries.report),
     "questions": in_process(questions.report),
     "edges": in_process(edges.report),

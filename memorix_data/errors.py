@@ -37,6 +37,7 @@ class Code(Enum):
     ADDRESS_OWNED = 409, "Write as the row's owner, or send takeOver with expectedRevision."
     REVISION_CONFLICT = 409, "Read the record again and retry with its current revision."
     LEASE_LOST = 409, "Drop the task: it is done, or another holds it. Claim again."
+    UNIQUE_CONFLICT = 409, "Use another value, or first change or delete the record that holds it."
     BATCH_ABORTED = 409, "Nothing was written. Correct the items named and send the batch again."
     SWEEP_TOO_LARGE = 409, "Nothing was deleted. Check that keep is complete, or raise maxDeletes."
     UPDATE_TOO_LARGE = 409, "Narrow where, or raise maxRecords."

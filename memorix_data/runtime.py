@@ -27,6 +27,7 @@ from memorix_data.services.reader import Reader
 from memorix_data.services.refs import Refs
 from memorix_data.services.retention import Retention
 from memorix_data.services.runs import Bulk, Carrier, Runs, Undoing, Updating
+from memorix_data.services.runs.migrating import Migrating
 from memorix_data.services.search import Executor, Listings, Paths, Search
 from memorix_data.services.vectors import Embedder, Models, Vectors
 from memorix_data.services.wakeups import Wakeups
@@ -78,8 +79,10 @@ class Runtime:
         self.runs = Runs(client, cursors)
         self.pipelines = Pipelines(client, catalogs, self.runs)
         self.bulk = Bulk(client, writer, updating, undoing)
+        kinds = {"update": updating.steps, "undo": undoing.steps}
+        kinds |= dict.fromkeys(("migration", "backfill"), Migrating(client, catalogs).steps)
         self.duties: list[background.Duty] = [
-            Carrier(client, writer, {"update": updating.steps, "undo": undoing.steps}),
+            Carrier(client, writer, kinds),
             Expirer(client, catalogs, writer),
             *(Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources),
         ]

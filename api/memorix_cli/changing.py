@@ -164,14 +164,14 @@ def _start(
 
 
 def _show_preview(tried: Mapping[str, Any]) -> None:
-    if rows := [row for example in tried["examples"][:_EXAMPLES_SHOWN] for row in _differences(example)]:
+    if rows := [row for example in tried["examples"][:_EXAMPLES_SHOWN] for row in differences(example)]:
         output.table(("record", "path", "before", "after"), rows)
     for_good = f" ({tried['irreversible']:,} for good)" if tried["irreversible"] else ""
     output.line(f"Dry run: {counts_text(tried['counts'])}{for_good}")
     show_failures(tried)
 
 
-def _differences(example: Mapping[str, Any]) -> list[tuple[str, ...]]:
+def differences(example: Mapping[str, Any]) -> list[tuple[str, ...]]:
     from memorix_data.format.paths import parse_path, value_at
     from memorix_data.format.values import MISSING
 

@@ -71,6 +71,7 @@ class EnsureReply(TypedDict):
     changes: list[JsonObject]
     warnings: list[JsonObject]
     impact: NotRequired[list[JsonObject]]
+    runId: NotRequired[str]
 
 
 class RawPack(NamedTuple):

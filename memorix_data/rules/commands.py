@@ -12,6 +12,7 @@ from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.effects import Clock, Effect, Link, VectorHead, VectorSet
+from memorix_data.rules.uniqueness import Holders
 from memorix_data.rules.visibility import is_deleted
 
 Status = Literal["created", "updated", "unchanged", "deleted"]
@@ -84,6 +85,8 @@ class State:
     vector_heads: dict[VectorSet, VectorHead] = field(default_factory=dict)
     sweeps: dict[ContentType, dict[str, Instant]] = field(default_factory=dict)
     """The time of each mapping's latest sweep, on the routes where a command may need it."""
+    holders: Holders | None = None
+    """None where unique fields are judged only at the end."""
     effects: list[Effect] = field(default_factory=list)
 
 

@@ -242,9 +242,9 @@ class Land(Change):
 
     def _land(self, state: State) -> Outcome:
         slot = state.slots[self.address]
-        live = slot.live
+        live = slot.live and self.live_row(state)
         redates = bool(live) and self._corrects_the_date(live, state.now)
-        if live and not redates and self._is_in(live):
+        if live and live is slot.live and not redates and self._is_in(live):
             return self.confirm(slot, live)
         kept = draft_from(live, self.author.caller) if live else {}
         draft = draft_of(edited(kept, self.values, self.absent))

@@ -12,6 +12,7 @@ from memorix_data.rules.drafts import draft_from
 from memorix_data.rules.effects import Link, Observed, Stamped
 from memorix_data.rules.journal import LINK, stamps
 from memorix_data.rules.linking import SetLink
+from memorix_data.rules.migrating import migrated
 from memorix_data.rules.updating import RunAuthor
 from memorix_data.rules.writing import Change, Proposal
 
@@ -135,7 +136,7 @@ class PutBack(Change):
     def decide(self, state: State) -> Outcome:
         earlier, revert = state.slots[self.address].earlier, self.revert
         assert earlier is not None
-        draft = draft_from(earlier, self.author.caller)
+        draft = draft_from(migrated(self.content_type, earlier), self.author.caller)
         return self.settle(
             state,
             Proposal(draft, "restore", revert.undo.claim, dated=revert.entry["validFrom"], redates=True),

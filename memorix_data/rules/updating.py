@@ -12,6 +12,7 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State
 from memorix_data.rules.deleting import Delete, is_reversible
+from memorix_data.rules.migrating import migrated
 from memorix_data.rules.mutations import patch_or_delete, paths_in
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import Options, RunRequest, UpdateRequest
@@ -87,12 +88,13 @@ class Update(RowCommand):
     def decide(self, state: State) -> Outcome:
         slot, edit = state.slots[self.address], self.edit
         row = slot.live
-        if row is None or not self.matches(record := public(row)):
+        if row is None or not self.matches(public(row)):
             return self.outcome("unchanged", slot)
         route, author = self.content_type, edit.author.of(slot)
         if edit.deletes:
             change: Patch | Delete = Delete(route, self.address, author)
         else:
+            record = public(migrated(route, row))
             change = patch_or_delete(
                 Patch(route, self.address, author, edit.values_for(record), edit.removals)
             )

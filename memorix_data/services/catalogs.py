@@ -71,7 +71,7 @@ class Catalogs:
 def compiled(installed: Installed) -> Catalog:
     packs = [each.pack for each in installed.packs.values() if each.pack]
     editions = {agent_id: each.edition for agent_id, each in installed.packs.items()}
-    catalog = build_catalog(packs, installed.token, editions)
+    catalog = build_catalog(packs, installed.token, editions, installed.migrations)
     declared = {(each.object_type, each.id) for each in catalog.content_types()}
     routes = {(each.object_type, each.id): each for each in installed.routes}
     return replace(catalog, dropped={key: route for key, route in routes.items() if key not in declared})

@@ -69,6 +69,8 @@ class Job:
     tickets: list[Ticket]
     done: asyncio.Future[None]
     """Also done once its caller has given up or gone. No command of the job then starts to commit."""
+    atomic: bool = False
+    """Also true of an atomic request that only runs dry."""
 
     def shares_flush_with(self, other: "Job") -> bool:
         return self.mode.shares_flush and other.mode.shares_flush and self.catalog is other.catalog
@@ -155,7 +157,7 @@ class Queue:
                     first.catalog,
                     commands,
                     callers,
-                    atomic=mode is Mode.ATOMIC,
+                    atomic=first.atomic,
                     dry=mode is Mode.DRY,
                     parts={n: ticket.part for n, ticket in enumerate(tickets) if ticket.part},
                     give_way=self._give_way,

@@ -183,6 +183,15 @@ class ImpactExample(TypedDict):
     variant: str
     code: str
     path: NotRequired[str]
+    holder: NotRequired[str]
+
+
+class MigratedExample(TypedDict):
+    recordId: str
+    variant: str
+    paths: list[str]
+    before: JsonObject
+    after: JsonObject
 
 
 class Impact(TypedDict):
@@ -193,6 +202,8 @@ class Impact(TypedDict):
     failing: int
     expiring: int
     examples: list[ImpactExample]
+    migrating: NotRequired[int]
+    migrated: NotRequired[list[MigratedExample]]
 
 
 class Ensured(Ok):
@@ -204,6 +215,7 @@ class Ensured(Ok):
     warnings: list[IssueJson]
     dryRun: NotRequired[bool]
     impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
+    runId: NotRequired[str]
 
 
 class EnsuredAll(Ok):
@@ -211,6 +223,7 @@ class EnsuredAll(Ok):
     warnings: list[IssueJson]
     dryRun: NotRequired[bool]
     impact: NotRequired[list[Annotated[JsonObject, shaped_as(Impact)]]]
+    runId: NotRequired[str]
 
 
 class Uninstalled(Ok):

@@ -84,7 +84,7 @@ class Writer:
             if tickets:
                 # An atomic request with a fault already still runs dry, so that every fault is reported.
                 run_as = Mode.DRY if mode is Mode.ATOMIC and results else mode
-                job = Job(visible.catalog, run_as, list(tickets.values()), done)
+                job = Job(visible.catalog, run_as, list(tickets.values()), done, mode is Mode.ATOMIC)
                 await self._commit(scope.org, job, admitted, carried)
             untouched = not admitted and not any(ticket.result for ticket in tickets.values())
             for index, ticket in tickets.items():

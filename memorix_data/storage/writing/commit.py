@@ -1,5 +1,6 @@
 """One flush: take a fence, read, let the rules decide, and write, all in one transaction."""
 
+import copy
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
@@ -18,6 +19,7 @@ from memorix_data.storage.writing.applying import writes_for
 from memorix_data.storage.writing.journal import Bookkeeping
 from memorix_data.storage.writing.loading import load_state
 from memorix_data.storage.writing.transactions import Callers, transact
+from memorix_data.storage.writing.unique import UniqueGuard
 
 # A flush of commands that stand alone ends here, so that its records and its fence are soon free again.
 _ENOUGH_BYTES = 8 * MIB
@@ -54,19 +56,24 @@ async def commit(
         if fence.token != catalog.token:
             raise fences.CatalogMovedError
         results: list[Result] = []
-        tally = _Tally(whole)
+        tally, guard = _Tally(whole), UniqueGuard(tenant, session, atomic=atomic)
         books = await Bookkeeping.open(tenant, parts.values(), fence, session) if parts else None
         for together in rounds(commands):
-            state = await load_state(tenant, together, fence.now, session, whole)
-            if books:
-                placed = [(each, parts.get(n)) for n, each in enumerate(together, len(results))]
-                await books.load(placed, state)
-                decisions = books.decide(placed, state)
-            else:
-                decisions = (decided(command, state) for command in together)
-            taken = tally.take(decisions, state)
-            results += await (humbly(taken, give_way) if give_way else paced(taken))
-            writes = writes_for(tenant, state, catalog)
+            before, again = tally, True
+            while again:
+                state = guard.watch(await load_state(tenant, together, fence.now, session, whole))
+                if books:
+                    placed = [(each, parts.get(n)) for n, each in enumerate(together, len(results))]
+                    await books.load(placed, state)
+                    decisions = books.decide(placed, state)
+                else:
+                    decisions = (decided(command, state) for command in together)
+                tally = copy.copy(before)
+                taking = tally.take(decisions, state)
+                taken = await (humbly(taking, give_way) if give_way else paced(taking))
+                again = await guard.overlooked(state)
+            results += taken
+            writes = guard.lock(state, writes_for(tenant, state, catalog))
             tasks.follow(writes, tenant, fence.queues, state)
             if books and not dry:
                 books.write(writes)
@@ -75,6 +82,7 @@ async def commit(
             await writes.send(tenant.client, session)
             if tally.full:
                 break
+        await guard.judge_end(commands, results)
         if dry or (atomic and any(isinstance(result, MemorixError) for result in results)):
             raise _RollBack(results)
         return results

@@ -42,7 +42,10 @@ class Bookkeeping:
         return cls(tenant, fence, session, Book({run["_id"]: run for run in runs}))
 
     async def load(self, placed: Placed, state: State) -> None:
-        """Read the journal's entries for one round."""
+        """Read the journal's entries for one round, forgetting what was decided and not written."""
+        for run in self.book.opened:
+            del self.book.runs[run["_id"]]
+        self.book = Book(self.book.runs)
         names: set[EntryName] = set()
         deleted = {}
         for command, part in placed:

@@ -16,6 +16,7 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Lane, RowCommand, Slot, State
 from memorix_data.rules.effects import Link
 from memorix_data.rules.linking import SetLink
+from memorix_data.rules.migrating import CONTENT_WRITTEN_AT, dated
 from memorix_data.rules.observation import OBSERVED_AT, is_foretold
 from memorix_data.rules.sweep_times import NoteSweep
 from memorix_data.rules.undoing import Revert
@@ -181,6 +182,11 @@ class _Loader:
                 self.tenant.ledger(category), {"address": address_key(address), **which}
             )
             slot.earlier = entries[0].get("body") if entries else None
+        elif restore.content_type.migrations and is_deleted(hidden := slot.earlier):
+            where = {"_id": revision_key(address, hidden["revision"])}
+            options = {"projection": [CONTENT_WRITTEN_AT], "session": self.session}
+            for entry in await driver.find(self.tenant.revisions(category), where, **options):
+                slot.earlier = dated(hidden, entry.get(CONTENT_WRITTEN_AT, hidden["_system"]["writtenAt"]))
 
 
 def _note_deletion(slot: Slot, entry: JsonObject, written_at: Instant) -> None:

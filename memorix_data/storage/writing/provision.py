@@ -18,6 +18,7 @@ from memorix_data.storage.layout import Tenant
 from memorix_data.storage.open_files import room_for
 from memorix_data.storage.queries.edges import BY_DEFINITION
 from memorix_data.storage.writing import fences
+from memorix_data.storage.writing.unique import locks_of
 
 _BUILD_SECONDS = 3600
 _AT_ONCE = 4
@@ -75,6 +76,8 @@ async def provision(
     ready = {each.category for each in known}
     growing: list[tuple[Collection, list[IndexModel]]] = []
     fixed = [] if ready else [tenant.packs, tenant.pack_history, tenant.routes]
+    if any(each.unique for each in content_types):
+        fixed.append(locks_of(tenant))
     if not ready:
         growing.append((tenant.directory, _DIRECTORY))
     for category in sorted({each.category for each in content_types} - ready):
