@@ -20,7 +20,6 @@ from benchmarks import (
     edges,
     files,
     memorix,
-    migrations,
     pages,
     peers,
     pipelines,
@@ -122,16 +121,9 @@ def at_scale(mongo_url: str, turns: Turns) -> None:
     print(f"Having stored and served them all, the worker holds {memory:.0f} MB.\n")
 
 
-def with_a_unique_field(mongo_url: str, turns: Turns) -> None:
-    pairs = ((f"{work}, unique", f"{work}, plain") for work in ("Create", "Bulk"))
-    ratios(migrations.unique(mongo_url, SCRATCH, turns), *pairs)
-
-
-def migrating(mongo_url: str, _: Turns) -> None:
-    table(
-        ["Migrated a second", "Bulk writes a second", "Ratio", "Worker's memory", "Another client's p99"],
-        migrations.migration(mongo_url, SCRATCH, 200_000),
-    )
+def with_costs(mongo_url: str, turns: Turns) -> None:
+    pairs = ((f"{work}, {how}", work) for how in ("in a run", "unique") for work in ("Create", "Bulk"))
+    ratios(runs.costs(mongo_url, SCRATCH, turns), *pairs)
 
 
 def in_process(report: Callable[[Runtime, Scope], Awaitable[None]]) -> Callable[[str, Turns], None]:
@@ -147,8 +139,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "peers": against_peers,
     "itself": against_itself,
     "scale": at_scale,
-    "unique": with_a_unique_field,
-    "migration": migrating,
+    "costs": with_costs,
     "queries": in_process(queries.report),
     "questions": in_process(questions.report),
     "edges": in_process(edges.report),
@@ -162,7 +153,7 @@ PARTS: dict[str, Callable[[str, Turns], None]] = {
     "pages": lambda mongo_url, _: pages.report(mongo_url, SCRATCH),
     "skills": lambda mongo_url, _: skills.report(mongo_url, SCRATCH),
     "files": lambda mongo_url, _: files.report(mongo_url, SCRATCH),
-    "runs": lambda mongo_url, turns: runs.report(mongo_url, SCRATCH, turns),
+    "runs": lambda mongo_url, _: runs.report(mongo_url, SCRATCH),
     "backup": lambda mongo_url, _: backup.report(mongo_url, SCRATCH),
 }
 

@@ -1,4 +1,4 @@
-"""An update and an undo against bulk writes, what they cost another client, and what a run id costs."""
+"""Runs against bulk writes, what they cost another client, and what a run id and a unique field cost."""
 
 import itertools
 import json
@@ -6,15 +6,16 @@ import statistics
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from benchmarks import memorix
-from benchmarks.load import Load, Turns
+from benchmarks.load import Figures, Load, Turns
 from benchmarks.memorix import Org
 from benchmarks.processes import Server
 
@@ -23,6 +24,13 @@ _USUAL_SECONDS = 15
 _PAUSE_SECONDS = 0.02
 _BESIDE = "Another client: p50 / p99 ms | Of its usual p99 | Worker's MB a tenth in, and at most"
 _UPDATE = {"find": "tickets", "map": {"data.region": {"op": "path", "path": "data.team"}}}
+_MIGRATION = {
+    "id": "rename",
+    "objectType": "tickets",
+    "contentType": "snapshots",
+    "map": {"data.urgency": {"op": "path", "path": "data.priority"}},
+}
+_ENSURE = "/api/metadata/ensure"
 
 
 @dataclass
@@ -64,10 +72,10 @@ def _beside(server: Server, org: Org) -> Iterator[Beside]:
         writer.join()
 
 
-def carried(server: Server, org: Org, start: Callable[[], str]) -> tuple[float, Beside]:
-    """The records a second of the run that `start` names, which has to update every stored one."""
+def carried(server: Server, org: Org, route: str, request: Any) -> tuple[float, Beside]:
+    """The records a second of the run that the request starts, which has to update every stored one."""
     with _beside(server, org) as seen, httpx.Client(base_url=org.url, headers=org.headers) as client:
-        started, path = time.perf_counter(), f"/api/runs/{start()}"
+        started, path = time.perf_counter(), f"/api/runs/{org.post(route, request)['runId']}"
         while (run := client.get(path).raise_for_status().json())["state"] == "running":
             time.sleep(0.2)
         rate = org.stored / (time.perf_counter() - started)
@@ -80,32 +88,51 @@ def _in_a_run(load: Load) -> Load:
     return replace(load, body=json.dumps(json.loads(load.body) | {"runId": "named"}))
 
 
-def report(mongo_url: str, scratch: Path, turns: Turns) -> None:
+def _pack(org: Org) -> dict[str, Any]:
+    url = f"{org.url}/api/metadata/raw?agentId=bench"
+    return dict(httpx.get(url, headers=org.headers).raise_for_status().json())
+
+
+def costs(mongo_url: str, scratch: Path, turns: Turns) -> dict[str, Figures]:
+    """Both orgs declare the field, and so index it."""
     with memorix.service(mongo_url, scratch) as server:
-        plain = memorix.new_org(server, "plain")
-        loads = {"Create": plain.create(), "Bulk": plain.bulk()}
-        figures = turns.compare(
-            loads | {f"{name}, with a runId": _in_a_run(each) for name, each in loads.items()}
-        )
-        org = memorix.new_org(server, "changed").holding(RECORDS)
-    print("| Work | Per second (p50 / p99 ms) |\n|---|---|")
-    print(*(f"| {name} | {each} |" for name, each in sorted(figures.items())), sep="\n", end="\n\n")
+        plain, unique = (memorix.new_org(server, name) for name in ("plain", "unique"))
+        for org in (plain, unique):
+            pack = _pack(org)
+            key = {"path": "data.key", "valueType": "string", "unique": org is unique}
+            pack["objectTypes"][0]["fields"].append(key)
+            org.post(_ENSURE, pack)
+        figures: dict[str, Figures] = {}
+        for work, load in {"Create": Org.create, "Bulk": Org.bulk}.items():
+            named, keyed = _in_a_run(load(plain)), load(unique)
+            figures |= turns.compare(
+                {work: load(plain), f"{work}, in a run": named, f"{work}, unique": keyed}
+            )
+        return figures
+
+
+def report(mongo_url: str, scratch: Path) -> None:
+    with memorix.service(mongo_url, scratch) as server:
+        org, started = memorix.new_org(server, "changed"), time.perf_counter()
+        org = org.holding(RECORDS)
+        bulk = RECORDS / (time.perf_counter() - started)
+    print(f"Bulk writes stored {bulk:,.0f} records a second.\n")
     with memorix.service(mongo_url, scratch) as server:  # a worker that bulk writes have not made large
         org = replace(org, url=server.url)
         with _beside(server, org) as usual:
             time.sleep(_USUAL_SECONDS)
+        migrating = _pack(org) | {"extensions": {"migrations": [_MIGRATION]}}
         starts = {
-            "Update": lambda: org.post("/api/data/update", _UPDATE | {"maxRecords": RECORDS, "runId": "u"})[
-                "runId"
-            ],
-            "Undo": lambda: org.post("/api/runs/u/undo", {})["runId"],
+            "Update": ("/api/data/update", _UPDATE | {"maxRecords": RECORDS, "runId": "u"}),
+            "Undo": ("/api/runs/u/undo", {}),
+            "Migration": (f"{_ENSURE}?migrate=true", migrating),
         }
         print(f"| Run | Records a second | Of bulk | {_BESIDE} |\n{'|---' * 6}|")
         print(f"| None | | | {usual} | | {max(usual.megabytes):.0f} |")
         for name, start in starts.items():
-            rate, seen = carried(server, org, start)
+            rate, seen = carried(server, org, *start)
             memory = f"{seen.megabytes[len(seen.megabytes) // 10]:.0f}, {max(seen.megabytes):.0f}"
-            share, slowdown = rate / figures["Bulk"].rate, seen.p99 / usual.p99
+            share, slowdown = rate / bulk, seen.p99 / usual.p99
             print(
                 f"| {name} | {rate:,.0f} | {share:.2f}× | {seen} | {slowdown:.1f}× | {memory} |", flush=True
             )
