@@ -1,10 +1,12 @@
 """Which records' vectors lag behind their text, as any worker can tell without asking the embedder.
 
-A worker compares a set with its records once, and from then on only what has been written since.
+A worker compares a set with its records once, and from then on only what has been written since. While
+too many lag, the comparison stays unfinished, and goes on as they are embedded.
 """
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from memorix_data.format.address import Address
@@ -16,6 +18,8 @@ from memorix_data.storage.layout import row_key, split_row_key
 from memorix_data.storage.vectors import Shelf
 
 _MOST_SETS = 1024
+_MOST_KEYS = 100_000
+_MOST_KEYS_OF_ALL = 500_000
 _STEP = 256
 
 
@@ -27,11 +31,15 @@ class Lag:
     _reached: Mark | None = None
     _sequence: int = 0
     _walked: str | None = ""
-    """The last key of the first comparison, until that ends. If a request ends first, the next carries on."""
+    """The last key compared, or None if all are. If a request ends first, the next carries on."""
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    @property
+    def size(self) -> int:
+        return len(self._keys)
+
     async def rows(self, now: Mark) -> set[str]:
-        """The keys of the live rows that lag. It reads nothing if the org has not been written."""
+        """The first keys of the live rows that lag. It reads nothing if the org has not been written."""
         tenant, route = self.shelf.tenant, self.shelf.content_type
         async with self._turn:
             while True:
@@ -49,16 +57,27 @@ class Lag:
             return self._keys
 
     async def _compare_the_rest(self) -> None:
-        if self._walked is not None:
-            shelf = self.shelf
-            async for rows in records.walk(shelf.tenant, shelf.content_type, self.recipe.roots, self._walked):
-                self._keys |= await self._lagging(rows)
-                self._walked = rows[-1][1]["_id"] if rows else None
+        if self._walked is not None and self.size < _MOST_KEYS:
+            walk = records.walk(self.shelf.tenant, self.shelf.content_type, self.recipe.roots, self._walked)
+            async with aclosing(walk):
+                async for rows in walk:
+                    self._keys |= await self._lagging(rows)
+                    self._walked = rows[-1][1]["_id"] if rows else None
+                    if self.size >= _MOST_KEYS:
+                        self._trim()
+                        return
             self._walked = None
+
+    def _trim(self) -> None:
+        """The keys that do not fit count as not yet compared."""
+        if self.size > _MOST_KEYS:
+            kept = sorted(self._keys)[:_MOST_KEYS]
+            self._keys, self._walked = set(kept), kept[-1]
 
     async def _compare_again(self, changed: Collection[str]) -> None:
         """The rows that have changed, and those that lagged and have since been given a vector."""
-        doubted, shelf = set(changed), self.shelf
+        doubted = {key for key in changed if self._walked is None or key <= self._walked}
+        shelf = self.shelf
         async with shelf.snapshot() as snapshot:
             if self._keys:
                 async for stored in snapshot.after(self._sequence):
@@ -72,6 +91,7 @@ class Lag:
             )
             self._keys.difference_update(step)
             self._keys |= lagging
+        self._trim()
         self._sequence = snapshot.head.sequence
 
     async def _lagging(self, rows: Sequence[tuple[Address, JsonObject]]) -> set[str]:
@@ -93,7 +113,9 @@ class Lags:
 
     def of(self, shelf: Shelf, recipe: Recipe) -> Lag:
         key = shelf.tenant.org, shelf.content_type.category, recipe
-        self._lags[key] = self._lags.pop(key) if key in self._lags else Lag(shelf, recipe)
-        if len(self._lags) > _MOST_SETS:
-            del self._lags[next(iter(self._lags))]
-        return self._lags[key]
+        lag = self._lags.pop(key, None) or Lag(shelf, recipe)
+        size = lag.size + sum(each.size for each in self._lags.values())
+        while self._lags and (len(self._lags) >= _MOST_SETS or size > _MOST_KEYS_OF_ALL):
+            size -= self._lags.pop(next(iter(self._lags))).size
+        self._lags[key] = lag
+        return lag

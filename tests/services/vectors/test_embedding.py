@@ -1,6 +1,7 @@
 """The service's own embeddings. A model that counts letters stands in wherever meaning does not matter."""
 
 import asyncio
+import re
 import threading
 import time
 from contextlib import asynccontextmanager
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 
 from memorix_api.app import create_app
 from memorix_data.services import background
-from memorix_data.services.vectors import backlog, embedder, models, passages
+from memorix_data.services.vectors import backlog, embedder, lag, models, passages
 from memorix_data.settings import Settings
 from memorix_data.storage import driver, records
 from memorix_data.storage.layout import database_name
@@ -241,6 +242,29 @@ async def test_every_worker_counts_the_records_whose_vectors_lag(api, letters, w
             assert await pending(30) == {0}
 
 
+async def test_the_count_of_lagging_records_levels_off_and_is_exact_again_below_that(
+    api, letters, worker, monkeypatch
+):
+    async def pending(wait=0):
+        return (await ask(one, search={"text": ASKED, "mode": "vector", "wait": wait}))["indexing"]["pending"]
+
+    monkeypatch.setattr(records, "_WALK_STEP", 2)
+    monkeypatch.setattr(lag, "_MOST_KEYS", 3)
+    letters.running.clear()
+    await api.ensure(embedded(api.org, "text"))
+    await store(api, **{name: {"text": name} for name in "cdefg"})
+    async with worker() as one:
+        assert await pending() == 3
+        await store(api, **{name: {"text": name} for name in "abz"})
+        counts = [await pending()]
+        for name in "azcbged":
+            await api.delete(record(name))
+            counts.append(await pending())
+        assert counts == [3, 3, 3, 3, 3, 3, 2, 1]
+        letters.running.set()
+        assert await pending(30) == 0
+
+
 async def test_a_pack_cannot_load_a_model(api, letters, worker, monkeypatch):
     opened = []
     monkeypatch.setattr(models, "_open", lambda source: opened.append(source) or letters.loaded)
@@ -273,7 +297,11 @@ def test_the_setting_names_repositories_and_folders(monkeypatch, tmp_path):
 
 async def test_a_plain_description_finds_log4shell_with_the_real_model(api, worker):
     pytest.importorskip("fastembed")
-    entries, declared = kev(KEV_DATES[-1])["vulnerabilities"], shipped_pack("kev")
+    catalog, declared = kev(KEV_DATES[-1])["vulnerabilities"], shipped_pack("kev")
+    # Its likeliest rivals: those that share a telling word with the text.
+    entries = [
+        each for each in catalog if re.search(r"\b(Java|[Ll]og(ging|4j2)?)\b", each["shortDescription"])
+    ]
     declared["extensions"]["embeddings"][0]["model"] = api.org
     await api.ensure(declared)
     await api.land("kev-entries", entries)
@@ -283,12 +311,12 @@ async def test_a_plain_description_finds_log4shell_with_the_real_model(api, work
         await until(0, waiting(api.org), seconds=300)
         reply = await ask(one, "vulnerabilities", vector={"text": text, "k": 5})
         found = [each["data"]["cveID"] for each in reply["records"]]
-        assert "CVE-2021-44228" in found
-        await one.delete(reply["records"][found.index("CVE-2021-44228")])
+        assert found[0] == "CVE-2021-44228"
+        await one.delete(reply["records"][0])
         reply = await ask(one, "Vulnerability", vector={"text": text, "k": 5})
         assert len(reply["records"]) == 5
         assert "CVE-2021-44228" not in [each["data"]["cveID"] for each in reply["records"]]
-    assert embedded_texts(api.org) > 1200
+    assert embedded_texts(api.org) > 30
 
 
 def embedded_texts(model):
