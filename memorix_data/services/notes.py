@@ -119,13 +119,16 @@ def _envelope(note: NewNote) -> JsonObject:
     data = note.model_dump(include={"text", "memory", "tags", "about"}, exclude_none=True)
     if length := parse_duration(note.expires_in):
         data["expiresAt"] = timestamp(now() + length)
+    # Quoted, a memory holds no '/', so no two memories share a record id.
+    memory = quote(note.memory, safe="")
+    checked_key(key, Limit.RECORD_ID, "/key")
+    at = "/key" if len(key.encode()) > len(memory) else "/memory"
     return {
         "objectType": NOTES,
         "contentType": "notes",
-        # Quoted, a memory holds no '/', so no two memories share a record id.
-        "recordId": checked_key(f"{quote(note.memory, safe='')}/{key}", Limit.RECORD_ID, "/key"),
+        "recordId": checked_key(f"{memory}/{key}", Limit.RECORD_ID, at),
         "concept": {
-            "title": _clipped(note.text.strip().splitlines()[0], _TITLE_CHARS),
+            "title": _title(note.text),
             "identifiers": {"primary": {"kind": "key", "value": key}},
         },
         "data": data,
@@ -139,7 +142,7 @@ def _plan(visible: Visible, question: Question) -> Plan:
         except MemorixError as error:
             raise error.under(pointer("types", n)) from None
     types = question.types or [NOTES]
-    where: list[JsonObject] = [{"tags": {"$contains": tag}} for tag in question.tags or ()]
+    where: list[JsonObject] = [{"tags": {"$any": {"$eq": tag}}} for tag in question.tags or ()]
     if NOTES in types:
         # An expired note is deleted only within a minute.
         kept = {"memory": {"$eq": question.memory}, "$not": {"expiresAt": {"$lte": timestamp(now())}}}
@@ -156,9 +159,10 @@ def _plan(visible: Visible, question: Question) -> Plan:
 
 
 def _recalled(record: JsonObject, org: str, visible: Visible) -> Recalled:
-    text = " … ".join(each["text"] for each in record["passages"])
+    title, text = record["concept"]["title"], " … ".join(each["text"] for each in record["passages"])
     if record["objectType"] == NOTES:
         whole = record["data"]["text"]
+        title = _title(whole)  # an update of the object leaves the stored title as it was
         if _clipped(whole, _TEXT_CHARS) == whole:
             text = whole
         else:
@@ -166,11 +170,15 @@ def _recalled(record: JsonObject, org: str, visible: Visible) -> Recalled:
             text = f"{'' if whole.startswith(best) else '…'}{best}{'' if whole.endswith(best) else '…'}"
     return {
         "id": object_id(record, org, visible),
-        "title": _clipped(record["concept"]["title"], _TITLE_CHARS),
+        "title": _clipped(title, _TITLE_CHARS),
         "text": _clipped(text, _TEXT_CHARS),
         "score": round(record["score"], 3),
         "updatedAt": record["_system"]["modifiedAt"],
     }
+
+
+def _title(text: str) -> str:
+    return _clipped(next(iter(text.strip().splitlines()), ""), _TITLE_CHARS)
 
 
 def _clipped(text: str, most: int) -> str:

@@ -61,6 +61,9 @@ async def test_a_key_replaces_a_note_with_history_and_a_delete_forgets_it(shared
     assert item == {"id": first["id"], "title": "Ada drinks tea", "text": "Ada drinks tea\nsince May"}
     _, older = (await call_tool(shared, "readHistory", ref=first["id"]))["items"]
     assert older["record"]["data"] == {"text": "Ada drinks coffee", "memory": "default", "about": ["s/k/01"]}
+    await call_tool(shared, "hadron_update_object", ref=first["id"], fields={"text": "Ada drinks milk"})
+    [item] = (await call_tool(shared, "recall", text="Ada"))["items"]
+    assert item["title"] == item["text"] == "Ada drinks milk"
     await call_tool(shared, "hadron_delete_object", ref=first["id"])
     assert await recalled(shared, "Ada") == []
 
@@ -73,6 +76,8 @@ async def test_recall_keeps_to_its_memory_its_tags_and_the_present(shared, monke
     assert await recalled(shared, "plum", memory="a/b", tags=["y", "x"]) == ["plum one"]
     assert await recalled(shared, "plum", memory="a", tags=["x"]) == ["plum two"]
     assert sorted(await recalled(shared, "plum", memory="a")) == ["plum three", "plum two"]
+    await shared.write(record("01", {"verdict": "plum", "tags": "xy"}, "things/reviews"))
+    assert await recalled(shared, "plum", types=["things"], tags=["x"]) == []
     later = times.now() + times.DAY
     monkeypatch.setattr("memorix_data.services.notes.now", lambda: later)
     assert await recalled(shared, "plum", memory="a") == ["plum two"]
@@ -95,6 +100,7 @@ async def test_recall_searches_other_types_and_shows_the_part_of_a_long_text_tha
         ("remember", {"text": " \n"}, "/text"),
         ("remember", {"text": "a", "expiresIn": "soon"}, "/expiresIn"),
         ("remember", {"text": "a", "key": "k" * 2000}, "/key"),
+        ("remember", {"text": "a", "memory": "記" * 200}, "/memory"),
         ("recall", {"text": " "}, "/text"),
         ("recall", {"text": "a", "types": ["things", "thing"]}, "/types/1"),
         ("declareType", {"agentId": "a", "objectType": "People", "fields": []}, "/objectType"),
