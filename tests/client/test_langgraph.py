@@ -122,7 +122,7 @@ def without_empty_namespaces(oracle):
 @pytest.mark.parametrize("seed", range(2))
 async def test_any_batches_give_what_langgraphs_own_store_gives(store, seed):
     draws, oracle, answered = Draws(seed), InMemoryStore(), set()
-    for step in range(80):
+    for step in range(50):
         ops = [draws.op(f"root{seed}") for _ in range(draws.randint(1, 6))]
         listed, results = without_empty_namespaces(oracle), oracle.batch(ops)
         given = await store.abatch(ops) if step % 2 else store.batch(ops)

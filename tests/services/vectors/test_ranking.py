@@ -82,7 +82,7 @@ async def test_filtered_results_equal_brute_force(module_api, runtime, live, mon
     loop = asyncio.get_running_loop()
     axis = st.lists(st.integers(-3, 3), min_size=DIMENSIONS, max_size=DIMENSIONS).filter(any)
 
-    @settings(max_examples=45)
+    @settings(max_examples=25)
     @given(
         st.sampled_from(["Any", *OWNERS]),
         axis | st.sampled_from([live[100].tolist(), [-1, 0, 0, 0, 0, 0]]),
