@@ -32,6 +32,8 @@ NOTES = "memorix-notes"
 _TITLE_CHARS = 80
 _TEXT_CHARS = 500
 _MOST_TAGS = 20
+_VECTOR_WAIT_SECONDS = 1
+"""So that a note is found by its meaning right after it is kept."""
 
 
 def _duration(text: str) -> str:
@@ -150,7 +152,7 @@ def _plan(visible: Visible, question: Question) -> Plan:
     document = {
         "find": None if question.types else NOTES,
         "where": {"$and": where} if where else None,
-        "search": {"text": question.text},
+        "search": {"text": question.text, "wait": 0 if question.types else _VECTOR_WAIT_SECONDS},
         "limit": question.limit,
     }
     plan = plan_query(visible, parse_query(document))
