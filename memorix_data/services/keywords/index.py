@@ -98,10 +98,12 @@ class Lookup:
 
     def best(self, count: int, among: Collection[str] | None = None) -> dict[str, float]:
         """The highest scores by row key, in descending order."""
-        query = self._query()
-        if among is not None:
-            query = _among(query, among)
-        return self._hits(query, count)
+        return self._hits(_among(self._query(), among), count)
+
+    def total(self, among: Collection[str] | None = None) -> int:
+        """How many rows match."""
+        found = self.searcher.search(_among(self._query(), among), 1, count=True)
+        return int(found.count)  # type: ignore[attr-defined]
 
     def holding_phrases(self, among: Collection[str]) -> Collection[str]:
         """Those of the rows that have every quoted phrase."""
@@ -152,6 +154,8 @@ def _matching(phrase: Phrase) -> Query:
     return Query.phrase_query(_SCHEMA, "text", list(phrase))
 
 
-def _among(query: Query, keys: Collection[str]) -> Query:
+def _among(query: Query, keys: Collection[str] | None) -> Query:
+    if keys is None:
+        return query
     chosen = Query.const_score_query(Query.term_set_query(_SCHEMA, "key", list(keys)), 0.0)
     return Query.boolean_query([(Occur.Must, query), (Occur.Must, chosen)])

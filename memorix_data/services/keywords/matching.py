@@ -1,7 +1,7 @@
 """The best records of a plan by BM25. The indexes propose, and MongoDB says which pass the filter."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -83,6 +83,19 @@ class Matches:
 
         return await asyncio.to_thread(scored)
 
+    async def total(self) -> int:
+        """How many of the records that pass the filter match."""
+        total = 0
+        for part in self.parts:
+            in_all = await asyncio.to_thread(part.lookup.total)
+            if in_all and not self._takes_all(part.source):
+                async with aclosing(self._listed(part)) as listed:
+                    async for keys in listed:
+                        total += await asyncio.to_thread(part.lookup.total, keys)
+            else:
+                total += in_all
+        return total
+
     async def _best(self, part: _Part, count: int) -> dict[Address, float]:
         if self._takes_all(part.source):
             return await asyncio.to_thread(part.best, count)
@@ -101,18 +114,22 @@ class Matches:
                     return passed
             if len(tried := leaders) < width:
                 return passed
-        return await self._best_listed(part, count)
-
-    async def _best_listed(self, part: _Part, count: int) -> dict[Address, float]:
         scores: dict[Address, float] = {}
+        async with aclosing(self._listed(part)) as listed:
+            async for keys in listed:
+                scores |= await asyncio.to_thread(part.best, count, keys)
+        return scores
+
+    async def _listed(self, part: _Part) -> AsyncGenerator[list[str], None]:
+        """The keys of the rows that pass the filter."""
         keys: list[str] = []
         async with aclosing(self.reading.candidates([part.source])) as batches:
             async for batch in batches:
                 keys += part.keys(batch)
                 if len(keys) >= _LISTED_AT_ONCE:
-                    scores |= await asyncio.to_thread(part.best, count, keys)
+                    yield keys
                     keys = []
-        return scores | await asyncio.to_thread(part.best, count, keys)
+        yield keys
 
     def _takes_all(self, source: Source) -> bool:
         is_unfiltered = source.where == EVERYTHING and not source.filters_in_process

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from memorix_data.errors import Code, Issue
 from memorix_data.format.address import Address
 from memorix_data.format.values import JsonObject
+from memorix_data.grammar.predicates import invalid
 from memorix_data.planning.plan import Plan, Source
 from memorix_data.planning.projection import presented
 from memorix_data.services.keywords.index import NAMED
@@ -52,6 +53,13 @@ class TextSearch:
             message = f"only the best {len(page.hits)} records fit in a reply; select fewer paths"
             reading.warn(Issue("/limit", Code.LIMIT_EXCEEDED.name, message))
         return replace(page, following=None), {"pending": pending}
+
+    async def total(self, reading: Reading, plan: Plan) -> int:
+        clause = plan.search
+        assert clause is not None
+        if clause.mode == "vector":
+            raise invalid("/count", "every record is more or less near a text, so only words give a count")
+        return await (await Matches.of(self.indexes, reading, plan.sources, clause.text)).total()
 
 
 async def _by_both(matches: Matches, meaning: Meaning, depth: int) -> dict[Address, float]:

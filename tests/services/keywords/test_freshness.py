@@ -137,8 +137,8 @@ async def test_the_past_has_its_own_records_and_warns_once_their_text_has_change
     then = {"atTxTime": pinned, "where": {"n": {"$eq": 1}}}
     await api.batch([owl("same", "owl", 2), owl("later", "owl")])
     await api.delete(owl("gone", ""))
-    reply = await answer(api, "owl", **then)
-    assert (set(names(reply)), reply["warnings"]) == ({"same", "gone", "reworded"}, [])
+    reply = await answer(api, "owl", count=True, **then)
+    assert (set(names(reply)), reply["total"], reply["warnings"]) == ({"same", "gone", "reworded"}, 3, [])
     assert set(await found(api, "owl")) == {"same", "reworded", "later"}
 
     await api.write(owl("reworded", "hawk"))

@@ -1,5 +1,6 @@
 """Words and meaning together. A model that knows three topics stands in for a real one."""
 
+import asyncio
 import threading
 from dataclasses import replace
 
@@ -8,11 +9,13 @@ import numpy as np
 import pytest
 
 from memorix_api.app import create_app
-from memorix_data.services import background
+from memorix_data.services import background, notes
 from memorix_data.services.vectors import embedder, models, passages
 from memorix_data.settings import Settings
+from tests.api.agents import call_tool
 from tests.service import object_type, pack, record
 from tests.services.keywords.searching import answer, names
+from tests.shared import shipped_pack
 
 tokenizers = pytest.importorskip("tokenizers")
 TOPICS = ({"car", "vehicle", "van"}, {"dog", "puppy"}, {"tea"})
@@ -79,6 +82,13 @@ async def test_hybrid_finds_by_words_and_by_meaning(api):
     assert names(await answer(api, "red car", "vector", find="things")) == ["both", "meaning"]
 
 
+async def test_only_words_give_a_count(api):
+    reply = await answer(api, "red car", "hybrid", find="things", count=True)
+    assert (len(reply["records"]), reply["total"]) == (3, 2)
+    query = {"find": "things", "search": {"text": "car", "mode": "vector"}, "count": True}
+    assert (await api.refused("POST", "/v1/query", query))["issues"][0]["path"] == "/count"
+
+
 async def test_a_phrase_a_filter_and_an_identifier_bind_the_meaning_too(api):
     assert names(await answer(api, '"red car"', "hybrid", find="things")) == ["both"]
     where = {"text": {"$prefix": "a "}}
@@ -130,3 +140,16 @@ async def test_a_model_that_does_not_load_leaves_the_keywords(api):
     ]
     error = await api.refused("POST", "/v1/query", {"search": {"text": "car", "mode": "vector"}})
     assert (error["code"], error["issues"][0]["path"]) == ("EMBEDDINGS_UNAVAILABLE", "/search/mode")
+
+
+async def test_recall_waits_for_the_vector_of_a_new_note(api, model, monkeypatch):
+    monkeypatch.setattr(notes, "_VECTOR_WAIT_SECONDS", 60)
+    memory = shipped_pack("memory")
+    memory["extensions"]["embeddings"][0]["model"] = api.org
+    await api.ensure(memory)
+    model.encoder.released.clear()
+    kept = await call_tool(api, "remember", text="a slow puppy")
+    asyncio.get_running_loop().call_later(0.3, model.encoder.released.set)
+    [item] = (await call_tool(api, "recall", text="dog"))["items"]
+    assert item["id"] == kept["id"]
+    await call_tool(api, "hadron_delete_object", ref=kept["id"])

@@ -149,7 +149,17 @@ async def test_the_filter_applies_before_the_limit(api, least):
     ],
 )
 async def test_any_filter_narrows_a_search(api, find, where, expected):
-    assert set(await found(api, "fox station lake", find=find, where=where)) == expected
+    reply = await answer(api, "fox station lake", find=find, where=where, count=True)
+    assert (set(names(reply)), reply["total"]) == (expected, len(expected))
+
+
+@pytest.mark.parametrize("text", ["fox heron", '"red fox"', "walrus", "s/k/tokyo", "unicorn", "*"])
+async def test_count_gives_the_matches_whatever_the_limit(api, text):
+    matching = await found(api, text, limit=1000, where={"$not": {"n": {"$gte": 30}}})
+    reply = await answer(api, text, limit=1, count=True, where={"$not": {"n": {"$gte": 30}}})
+    assert reply["total"] == len(matching)
+    matching = await found(api, text, find="things")
+    assert (await answer(api, text, find="things", limit=1, count=True))["total"] == len(matching)
 
 
 @pytest.mark.parametrize("find", ["things", None])
