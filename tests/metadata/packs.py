@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 CASES = Path(__file__).parent / "cases"
-SHIPPED = ("kev", "kev-triage", "attack", "risks", "market", "projects")
+SHIPPED = ("kev", "kev-triage", "attack", "risks", "market", "projects", "memory")
 
 
 def cases(name):

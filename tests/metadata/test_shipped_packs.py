@@ -18,7 +18,7 @@ def test_a_shipped_pack_has_no_warnings_alone_or_beside_the_others(name):
 
 def test_the_shipped_packs_install_together():
     catalog = build_catalog([shipped_pack(path.stem) for path in sorted((ROOT / "packs").glob("*.json"))])
-    assert set(catalog.packs) == set(SHIPPED)
+    assert set(catalog.packs) == {shipped_pack(name)["agentId"] for name in SHIPPED}
     assert catalog.object_types["vulnerabilities"].leading == "snapshots"
 
 

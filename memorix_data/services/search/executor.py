@@ -57,6 +57,9 @@ class Finder(Protocol):
     async def find(self, reading: Reading, plan: Plan, budget: int) -> tuple[Page, Indexing]:
         """The one page of a plan's search clause."""
 
+    async def total(self, reading: Reading, plan: Plan) -> int:
+        """How many records pass the filter and match its words."""
+
 
 @dataclass(slots=True)
 class Executor:
@@ -114,7 +117,9 @@ class Executor:
         traced = (
             replace(reading, read=replace(reading.read, runs=reading.read.runs[:])) if plan.trace else None
         )
-        if plan.count:
+        if plan.count and plan.search:
+            reply["total"] = await self.finder.total(reading, plan)
+        elif plan.count:
             reply["total"] = groups.total if plan.grouping else await reading.total(plan)
         if plan.expand:
             expander = Expander(reading, PAGE_BYTES - size_of(page.records))
