@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -182,6 +183,23 @@ def test_a_workbook_gives_dates_and_the_values_of_formulas():
     )
 
 
+def test_a_merged_cell_is_in_each_of_its_rows_and_a_formula_with_no_value_fails():
+    book = openpyxl.Workbook()
+    for row in (["id", "n", "region"], ["a", 1, "North"], ["b"], [], ["c", 3], ["d", "=B2*2"]):
+        book.active.append(row)
+    book.active["B3"].number_format = "0.0"
+    book.active.merge_cells("C2:C4")
+    book.save("a.xlsx")
+    *rows, bad = read("a.xlsx")
+    north = {"region": "North"}
+    assert [each.value for each in rows] == [
+        {"id": "a", "n": 1} | north,
+        {"id": "b"} | north,
+        {"id": "c", "n": 3},
+    ]
+    assert not any(each.fault for each in rows) and "B6 has no saved value" in str(bad.fault)
+
+
 def test_several_sheets_need_a_choice():
     with xlsxwriter.Workbook("a.xlsx") as book:
         for name in ("May", "June"):
@@ -241,7 +259,7 @@ def test_a_cut_file_is_refused(write):
 
 
 def test_csv_needs_no_extra_and_the_others_name_theirs(write, monkeypatch):
-    for module in ("openpyxl", "pyarrow", "pyarrow.parquet", "ruamel.yaml"):
+    for module in ("openpyxl.reader.excel", "pyarrow", "pyarrow.parquet", "ruamel.yaml"):
         monkeypatch.setitem(sys.modules, module, None)
     assert same(values(write("a.csv", CLEAN)), ROOMS)
     for name in ("a.xlsx", "a.parquet", "a.yaml"):
