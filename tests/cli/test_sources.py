@@ -79,6 +79,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(write, text, encoding)
         ["12345678901234567890", "1"],
         ["+4930123", "1"],
         ["12E3", "1"],
+        ["192.168.100.200", "10.100.100.100"],
         ["1.10", "1.9"],
         ["1.2.10", "1.2.11"],
         ["0.12345678901234567891", "1"],
@@ -221,6 +222,12 @@ def test_parquet_keeps_its_own_types_unless_the_pack_has_others():
     first = {"code": "12", "zip": "10115", "price": 1.5, "ratio": 0.1, "at": "2025-01-02T00:00:00Z"}
     wanted = [first | {"more": {"days": ["2025-01-02"]}}, {"more": {"days": []}}]
     assert same(values("a.parquet", kinds={"zip": "string"}), wanted)
+
+
+def test_a_time_in_nanoseconds_is_iso_text():
+    times = pyarrow.array([1700000000123456789], pyarrow.timestamp("ns", "Europe/Paris"))
+    pyarrow.parquet.write_table(pyarrow.table({"at": times}), "a.parquet")
+    assert values("a.parquet") == [{"at": "2023-11-14T23:13:20.123456789+01:00"}]
 
 
 def test_yaml_loses_nothing_to_its_own_guesses(write):

@@ -40,6 +40,7 @@ def read_figure(text: str, mark: str, *, exact: bool = False) -> int | float | D
     if exact and (
         sign == "+"
         or grouping == " "
+        or (grouping == "." and is_integer and _is_address(found[2]))
         or (whole[:1] == "0" and len(whole) > 1)
         or (exponent and not fraction and exponent[1].isdigit())
         or type(number) is Decimal
@@ -47,6 +48,11 @@ def read_figure(text: str, mark: str, *, exact: bool = False) -> int | float | D
     ):
         return None
     return number
+
+
+def _is_address(text: str) -> bool:
+    """As `192.168.100.200` is."""
+    return text.count(".") == 3 and all(int(each) < 256 for each in text.split("."))
 
 
 def marks_for(texts: set[str], *, exact: bool) -> set[str]:

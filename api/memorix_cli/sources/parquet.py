@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memorix_cli.errors import CommandError, needs_extra
+from memorix_cli.sources.dates import read_date
 from memorix_cli.sources.grid import Grid, Row
 from memorix_cli.sources.options import Reading
 from memorix_cli.sources.unpacking import MIB, check_unpacked
@@ -40,7 +41,9 @@ def _cells(column: Any) -> list[Any]:
         try:
             column = column.cast(pyarrow.timestamp("us", column.type.tz))
         except pyarrow.ArrowInvalid:  # Python's times have no nanoseconds
-            column = column.cast(pyarrow.string())
+            return [
+                read_date(each, True) if each else "" for each in column.cast(pyarrow.string()).to_pylist()
+            ]
     elif pyarrow.types.is_float32(column.type):  # or 0.1 would be 0.10000000149
         column = column.cast(pyarrow.string()).cast(pyarrow.float64())
     # NaN, which alone differs from itself, is how data frames say that a number is missing.
