@@ -133,9 +133,24 @@ def test_a_delimiter_that_only_the_cells_hold_splits_nothing(write, title):
 
 
 def test_a_word_among_numbers_and_a_row_of_totals_are_pointed_out(write, capsys):
-    *_, last = read(write("a.csv", "id,n\na,1\nb,n/a\nc,2\nTotal,3\n"))
+    *_, last = read(write("a.csv", "id,n\na,1\nb,n/a\nc,2\nTotal,4\n"))
     assert "'n' has numbers, but is text because of 'n/a'" in capsys.readouterr().err
     assert last.warnings[0]["code"] == "TOTALS_ROW"
+
+
+@pytest.mark.parametrize(("units", "totals"), [(";;kg", "Summe;;4"), ("-;;[kg]", ";Total:;4,0"), (";;-", "")])
+def test_rows_of_units_and_of_totals_are_no_records(write, capsys, units, totals):
+    write("a.csv", f"id;name;weight\n{units}\n1;a;1,5\n2;b;2,5\n{totals}\n")
+    assert values("a.csv") == [{"id": 1, "name": "a", "weight": 1.5}, {"id": 2, "name": "b", "weight": 2.5}]
+    said = capsys.readouterr().err
+    assert "line 2 holds units" in said and ("line 5 holds totals" in said) == bool(totals)
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,,n/a b,,1 c,,2", ",x,n/a b,y,1 c,z,2", "a,,1 b,,2 c,Total,3", ",,1 b,,2 c,,3"]
+)
+def test_a_record_that_only_resembles_units_or_totals_is_kept(write, rows):
+    assert len(values(write("a.csv", "\n".join(["id,name,n", *rows.split(), ""])))) == 3
 
 
 def test_a_bad_row_fails_alone_at_its_line(write):

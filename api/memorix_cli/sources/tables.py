@@ -15,6 +15,7 @@ from memorix_cli.sources.dates import order_of
 from memorix_cli.sources.declared import Declared, Kinds, Steps, folded
 from memorix_cli.sources.figures import marks_for
 from memorix_cli.sources.grid import Broken, Grid, Row, extent, is_blank, take_header
+from memorix_cli.sources.margins import are_totals, are_units, says_total
 from memorix_cli.sources.options import Reading
 from memorix_client.tables import RECORD_ID, data_path, unmarked
 
@@ -23,7 +24,6 @@ Possible: TypeAlias = dict[Steps, set[str]]
 
 _PREFERRED = ("boolean", "number", "date", "datetime", "array")
 _FEW = 3
-_TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")
 
 
 class Table:
@@ -40,6 +40,7 @@ class Table:
         self._exported = {data_path(unmarked(each)) for each in names}
         self._declared = data if self.is_export else declared
         self._sample = list(islice((row for row in grid.rows if extent(row[1])), reading.samples))
+        self._margins = self._take_margins() if grid.names is None else {}
         self._width = len(names)
         # Some programs end every row with a delimiter, but not the header.
         usual = Counter(len(cells) for _, cells in self._sample).most_common(1)
@@ -55,6 +56,15 @@ class Table:
                 if self.is_export and all(str(each)[0] + str(each)[-1] == "[]" for each in cells):
                     found = {"array"}
                 possible[column.steps] = possible.get(column.steps, found) & found
+
+    def _take_margins(self) -> dict[int, str]:
+        """Out of the sample, before they make its columns text. Gives what each holds, by line."""
+        sample, taken = self._sample, {}
+        if 0 < len(sample) < self._reading.samples and are_totals(sample[-1][1], sample[:-1]):
+            taken[sample.pop()[0]] = "totals"
+        if sample and not self.is_export and are_units(sample[0][1], sample[1:]):
+            taken[sample.pop(0)[0]] = "units"
+        return taken
 
     def _column(self, place: int, name: str) -> Column:
         name = name if name.strip() else f"column{place + 1}"
@@ -88,6 +98,8 @@ class Table:
     def settle(self) -> None:
         """Give each column its type, decimal mark and order of day and month."""
         reading, marks = self._reading, set[str]()
+        for line, held in sorted(self._margins.items()):
+            output.note(f"{self.grid.at(line)} holds {held}, and is passed over.", "yellow")
         for place, column in enumerate(self.columns):
             if not column.kinds:
                 column.kinds, column.exact = self._undeclared(column.steps), True
@@ -189,7 +201,7 @@ class Table:
                 except CellError as error:
                     value[key] = cell.text if type(cell) is Broken else str(cell)
                     fault = fault or self.fault(line, self.columns[plan.index((key, read))], error)
-            if cells[0] in _TOTALS:
+            if says_total(cells[0]):
                 self.columns[0].warn("TOTALS_ROW", "this looks like a row of totals, and is read as a record")
             if is_nested:
                 value, fault = self.nested(line, {}, value, fault)
