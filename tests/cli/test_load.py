@@ -157,6 +157,8 @@ def test_a_table_that_a_spreadsheet_saved_changes_only_the_edited_records(memori
     [
         (1 / 3, "0.333333333", False),
         (1 / 3, "0.33", True),
+        (1234567.8912, "1234567.89", True),
+        (2 / 3, "0.666666666", True),
         (123456789012345678, "1.23457E+17", False),
         (123456789012345678, "123456789012345000", False),
         (123456789012345678, "123456789012345679", True),
@@ -169,6 +171,26 @@ def test_a_spreadsheets_rounding_is_no_edit_but_a_persons_is(write, held, cell, 
     file = Path(write("a.csv", f"recordId,x\na,{cell}\n"))
     (row,) = Source([file], Reading(), stored=lambda _: {"a": [{"x": held}]})
     assert (None if row.fault else not row.is_stored) is is_edit
+    if is_edit is False and type(held) is not str:
+        assert [each["code"] for each in row.warnings] == ["CELL_REFORMATTED"]
+
+
+@pytest.mark.parametrize(
+    ("held", "cell", "kept"),
+    [
+        (1 / 3, 0.333333333, 0.333333333),
+        (1 / 3, 0.333333333333333, 1 / 3),
+        ("007", "7", "7"),
+        ("007", 7, "007"),
+    ],
+)
+def test_a_workbook_changes_less_unasked_than_csv(held, cell, kept):
+    book = openpyxl.Workbook()
+    for cells in (["recordId", "x"], ["a", cell]):
+        book.active.append(cells)
+    book.save("a.xlsx")
+    (row,) = Source([Path("a.xlsx")], Reading(), stored=lambda _: {"a": [{"x": held}]})
+    assert row.value["data"] == {"x": kept}
 
 
 def test_an_exported_table_keeps_its_ids_and_arrays_in_a_new_type(memorix, write, client):

@@ -13,7 +13,7 @@ from memorix_cli.payloads import Payload
 from memorix_cli.sources.cells import TIMES, CellError, Column, plain, text_of
 from memorix_cli.sources.dates import read_date
 from memorix_cli.sources.figures import read_figure
-from memorix_cli.sources.grid import Broken, Row
+from memorix_cli.sources.grid import Broken, Grid, Row
 from memorix_cli.sources.tables import Table
 from memorix_client.tables import cell_text, unmarked
 from memorix_data.format.paths import field_at, without_values
@@ -24,6 +24,9 @@ Stored: TypeAlias = Callable[[list[str]], dict[str, list[dict[str, Any]]]]
 """The `data` of each variant of the records that have these ids."""
 
 _FETCHED = 500
+_KEPT_DIGITS = 15
+_SHOWN_CHARACTERS = 11
+"""Of a long number, in a cell that has no format."""
 
 
 def edited_rows(table: Table, stored: Stored) -> Iterator[Payload]:
@@ -60,7 +63,7 @@ def _edited(table: Table, row: Row, record_id: str, variants: list[dict[str, Any
         try:
             if type(cell) is Broken:
                 raise CellError(cell.cause)
-            if not column.steps or (cell != "" and _is_unedited(column, cell, held)):
+            if not column.steps or (cell != "" and _is_unedited(column, cell, held, table.grid)):
                 continue
             cell = unmarked(cell) if table.grid.delimiter else cell
             if cell != "" and (value := _read(column, cell, held)) is not None:
@@ -90,7 +93,7 @@ def _read(column: Column, cell: Any, held: Any) -> Any:
     return column.read(cell)
 
 
-def _is_unedited(column: Column, cell: Any, held: Any) -> bool:
+def _is_unedited(column: Column, cell: Any, held: Any, grid: Grid) -> bool:
     if held is MISSING or held is None:
         return False
     text, written = text_of(plain(cell, as_day=True)), cell_text(held)
@@ -105,26 +108,29 @@ def _is_unedited(column: Column, cell: Any, held: Any) -> bool:
     if number is None:
         return False
     marks = "." if type(cell) is not str else column.mark or ".,"
-    read = (each for mark in marks if (each := read_figure(text, mark)) is not None)
-    if not any(each == number or _is_cut_from(each, number, text) for each in read):
+    read = [each for mark in marks if (each := read_figure(text, mark)) is not None]
+    if type(held) is float and {float(f"{held:.15g}"), float(f"{held:.16g}"), held}.intersection(read):
+        return True
+    if number in read and type(held) is not str:
+        return True
+    if type(cell) is str and not grid.delimiter:  # a workbook leaves its text alone
         return False
-    if type(held) is str:
-        column.warn(
-            "CELL_REFORMATTED", f"{text!r} is how a spreadsheet shows the stored {held!r}, which stays"
-        )
+    is_shown = bool(grid.delimiter) and ("E" in text or len(text.lstrip("-")) >= _SHOWN_CHARACTERS)
+    if not any(each == number or _is_cut_from(each, number, text, is_shown) for each in read):
+        return False
+    column.warn("CELL_REFORMATTED", f"{text!r} is how a spreadsheet shows the stored {held!r}, which stays")
     return True
 
 
-def _is_cut_from(shown: Any, number: Any, text: str) -> bool:
-    """A spreadsheet keeps 15 digits, and saves to CSV those that it shows: nine or more, or an exponent."""
-    if type(number) is float and shown in (float(f"{number:.15g}"), float(f"{number:.16g}")):
-        return True
+def _is_cut_from(shown: Any, number: Any, text: str, is_shown: bool) -> bool:
+    """A spreadsheet keeps 15 digits, and saves to CSV only those that it shows."""
     digits = "".join(filter(str.isdigit, text.upper().partition("E")[0])).lstrip("0")
-    count = len(digits if type(shown) is not int else digits.rstrip("0").ljust(min(len(digits), 15)))
-    if not (0 < count <= 16 and (count >= 9 or "E" in text)) or (type(shown) is int and count > 15):
+    count = len(digits) if is_shown and type(shown) is not int else _KEPT_DIGITS
+    if not 0 < count <= _KEPT_DIGITS:
         return False
     exact = Decimal(str(number))
-    return Decimal(str(shown)) in (Context(count, way).plus(exact) for way in (ROUND_HALF_UP, ROUND_DOWN))
+    ways = (ROUND_HALF_UP, ROUND_DOWN) if count == _KEPT_DIGITS else (ROUND_HALF_UP,)
+    return Decimal(str(shown)) in (Context(count, way).plus(exact) for way in ways)
 
 
 def _one_line_end(text: str) -> str:
