@@ -193,6 +193,25 @@ def test_a_workbook_changes_less_unasked_than_csv(held, cell, kept):
     assert row.value["data"] == {"x": kept}
 
 
+@pytest.mark.parametrize("table", ["old.csv", "old.xlsx"])
+def test_an_old_export_undoes_nothing_unless_told_to(memorix, write, client, table):
+    rows = "id,seats,floor\nL1,1,1\nL2,2,\nL3,3,3\nL4,4,4\n"
+    memorix("load", write("rooms.csv", rows))
+    memorix("query", "rooms", "-o", table)
+    exported = stored(client)
+    memorix("land", write("rooms.csv", "id,seats,floor\nL1,10,1\nL2,2,2\nL4,4,4\n"), "--sync", "--yes")
+    later = stored(client)
+    summary = memorix.json("land", table, status=1)
+    assert counts(summary) == {"failed": 3, "unchanged": 1} and stored(client) == later
+    for failure, cause in zip(summary["failures"], ("'seats'", "'floor'", "deleted"), strict=True):
+        assert cause in failure["error"]["message"] and "--overwrite" in failure["error"]["next"]
+    assert counts(memorix.json("land", write("new.csv", "recordId,seats\nrooms/id/L1,11\n"))) == {
+        "updated": 1
+    }
+    memorix("land", table, "--overwrite")
+    assert stored(client) == exported
+
+
 def test_an_exported_table_keeps_its_ids_and_arrays_in_a_new_type(memorix, write, client):
     memorix("load", write("halls.csv", 'recordId,tags,at.x\nold/1,"[1]",2\nold/2,"[1]",2\n'))
     assert stored(client, "halls") == {each: {"tags": [1], "at": {"x": 2}} for each in ("old/1", "old/2")}

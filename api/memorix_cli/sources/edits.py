@@ -1,10 +1,10 @@
 """A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, TypeAlias
 
 from memorix_cli import output
@@ -22,6 +22,8 @@ from memorix_data.format.values import MISSING, is_number, same, type_name
 
 Stored: TypeAlias = Callable[[list[str]], dict[str, list[dict[str, Any]]]]
 """The `data` of each variant of the records that have these ids."""
+Earlier: TypeAlias = Callable[[str], Iterable[dict[str, Any]]]
+"""The revisions, newest first, of one of those records, if it has changed or is deleted."""
 
 _FETCHED = 500
 _KEPT_DIGITS = 15
@@ -29,7 +31,7 @@ _SHOWN_CHARACTERS = 11
 """Of a long number, in a cell that has no format."""
 
 
-def edited_rows(table: Table, stored: Stored) -> Iterator[Payload]:
+def edited_rows(table: Table, stored: Stored, earlier: Earlier) -> Iterator[Payload]:
     """Each as `{recordId, data}`, where `data` is the stored one with the row's edits."""
     if others := [each.name for each in table.columns[1:] if not each.steps]:
         output.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
@@ -38,9 +40,47 @@ def edited_rows(table: Table, stored: Stored) -> Iterator[Payload]:
         ids = [_id_in(table, row) for row in batch]
         found = stored(list(filter(None, ids)))
         for row, record_id in zip(batch, ids, strict=True):
-            yield (
-                row if isinstance(row, Payload) else _edited(table, row, record_id, found.get(record_id, []))
-            )
+            if isinstance(row, Payload):
+                yield row
+                continue
+            payload = _edited(table, row, record_id, variants := found.get(record_id, []))
+            if record_id and not (payload.is_stored or payload.fault):
+                if undone := _undone(table, row[1], payload.value["data"], variants, earlier(record_id)):
+                    message = f"{table.grid.at(row[0])} may be older than {record_id}: {undone}."
+                    payload.fault = CommandError(
+                        message, "Export again, or if you mean it, pass --overwrite."
+                    )
+                table.take_warnings()
+            yield payload
+
+
+def _undone(
+    table: Table,
+    cells: list[Any],
+    data: dict[str, Any],
+    variants: list[dict[str, Any]],
+    revisions: Iterable[dict[str, Any]],
+) -> str | None:
+    """A table does not say when it was exported, so any edit back to an earlier value may be none."""
+    if not variants:
+        return next((f"that was deleted at {each['writtenAt']}" for each in revisions), None)
+    edits = [
+        (column, cell, value)
+        for column, cell in zip(table.columns, cells, strict=True)
+        if column.steps
+        and not _are_alike(value := field_at(data, column.steps), field_at(variants[0], column.steps))
+    ]
+    for newer, older in pairwise(revisions):
+        for column, cell, value in edits:
+            held = field_at((older.get("record") or {}).get("data") or {}, column.steps)
+            if _are_alike(value, held) or (cell != "" and _is_unedited(column, cell, held, table.grid)):
+                return f"its {column.name!r} is as it was before {newer['writtenAt']}"
+    return None
+
+
+def _are_alike(one: Any, other: Any) -> bool:
+    """As cells, where nothing, null and `""` are all empty."""
+    return all(each in (MISSING, None, "") for each in (one, other)) or same(one, other)
 
 
 def _id_in(table: Table, row: Row | Payload) -> str:

@@ -46,6 +46,9 @@ class Reading:
     decimal_comma: Annotated[
         bool | None, Option("--decimal-comma/--decimal-point", help="How to read 1,234.", show_default=False)
     ] = None
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let an exported table put back what has changed or been deleted.")
+    ] = False
     samples: Annotated[int, Option(min=1, help="How many payloads decide the types.")] = 10_000
     max_unpacked: Annotated[
         int | None, Option(min=1, metavar="MIB", help="The most that a packed file may hold.")

@@ -13,7 +13,7 @@ from memorix_cli.pages import Pages
 from memorix_cli.payloads import Payload, Payloads, inside_of, place_of
 from memorix_cli.sources.declared import Declared
 from memorix_cli.sources.delimited import delimited_grid
-from memorix_cli.sources.edits import Stored, edited_rows
+from memorix_cli.sources.edits import Earlier, Stored, edited_rows
 from memorix_cli.sources.finding import format_of
 from memorix_cli.sources.options import Reading
 from memorix_cli.sources.parquet import parquet_grid
@@ -40,8 +40,9 @@ class Source:
         declared: Declared | None = None,
         data: Declared | None = None,
         stored: Stored = lambda _: {},
+        earlier: Earlier = lambda _: (),
     ) -> None:
-        self._files, self._reading, self._stored = files, reading, stored
+        self._files, self._reading, self._stored, self._earlier = files, reading, stored, earlier
         self._declared, self._data = declared or Declared(), data or Declared()
         self._possible: Possible = {}
         self._raw: BufferedReader | None = None
@@ -100,7 +101,11 @@ class Source:
                 origin = origin | ({"sheet": opened.grid.sheet} if opened.grid.sheet else {})
                 self.pages.begin(1)
                 self.pages.end()
-                payloads = edited_rows(opened, self._stored) if opened.is_export else opened.payloads()
+                payloads = (
+                    edited_rows(opened, self._stored, self._earlier)
+                    if opened.is_export
+                    else opened.payloads()
+                )
             for payload in payloads:
                 payload.origin = origin
                 yield payload
