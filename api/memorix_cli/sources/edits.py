@@ -27,8 +27,8 @@ Earlier: TypeAlias = Callable[[str], Iterable[dict[str, Any]]]
 
 _FETCHED = 500
 _KEPT_DIGITS = 15
-_SHOWN_CHARACTERS = 11
-"""Of a long number, in a cell that has no format."""
+_SHOWN_DIGITS = 10
+"""With the decimal mark, the 11 characters of a cell that has no format."""
 
 
 def edited_rows(table: Table, stored: Stored, earlier: Earlier) -> Iterator[Payload]:
@@ -155,22 +155,23 @@ def _is_unedited(column: Column, cell: Any, held: Any, grid: Grid) -> bool:
         return True
     if type(cell) is str and not grid.delimiter:  # a workbook leaves its text alone
         return False
-    is_shown = bool(grid.delimiter) and ("E" in text or len(text.lstrip("-")) >= _SHOWN_CHARACTERS)
-    if not any(each == number or _is_cut_from(each, number, text, is_shown) for each in read):
+    cuts = _cuts_of(Decimal(str(number)), text if grid.delimiter else None)
+    if not any(each == number or Decimal(str(each)) in cuts for each in read):
         return False
     column.warn("CELL_REFORMATTED", f"{text!r} is how a spreadsheet shows the stored {held!r}, which stays")
     return True
 
 
-def _is_cut_from(shown: Any, number: Any, text: str, is_shown: bool) -> bool:
-    """A spreadsheet keeps 15 digits, and saves to CSV only those that it shows."""
-    digits = "".join(filter(str.isdigit, text.upper().partition("E")[0])).lstrip("0")
-    count = len(digits) if is_shown and type(shown) is not int else _KEPT_DIGITS
-    if not 0 < count <= _KEPT_DIGITS:
-        return False
-    exact = Decimal(str(number))
-    ways = (ROUND_HALF_UP, ROUND_DOWN) if count == _KEPT_DIGITS else (ROUND_HALF_UP,)
-    return Decimal(str(shown)) in (Context(count, way).plus(exact) for way in ways)
+def _cuts_of(number: Decimal, shown: str | None) -> set[Decimal]:
+    """A spreadsheet keeps 15 digits, and saves to CSV only those that it has `shown`."""
+    counts = [_KEPT_DIGITS]
+    if shown and "E" in shown:
+        counts.append(sum(map(str.isdigit, shown.partition("E")[0])))
+    elif shown:
+        whole = number.adjusted() + 1  # below 1, the zeros before its first digit take room
+        counts += range(max(_SHOWN_DIGITS + (whole - 1 if whole < 1 else 0), whole), _KEPT_DIGITS)
+    rounded = {Context(count, ROUND_HALF_UP).plus(number) for count in counts if count > 0}
+    return rounded | {Context(_KEPT_DIGITS, ROUND_DOWN).plus(number)}
 
 
 def _one_line_end(text: str) -> str:
