@@ -69,11 +69,18 @@ def _prepare(client: "Client", files: list[Path], reading: Reading, choices: "Ch
         output.note(f"The pack of {kind} was written or edited by someone, so it stays as it is.")
         return str(mapping["id"])
     keyed = takes_entries(mapping) if reading.keyed is None else reading.keyed
-    samples = samples_of(files, replace(reading, keyed=keyed), declared_data(catalog, mapping).or_text())
+    declared = declared_data(catalog, mapping)
+    samples = samples_of(files, replace(reading, keyed=keyed), declared.or_text())
     wider, changes = widened(pack, samples.objects)
     if changes:
         warn(client.ensure(sealed(wider), if_match=etag)["warnings"])
         output.note(f"Widened the pack {agent}: {'; '.join(changes)}.")
+        held = set[str]().union(*samples.objects)
+        known = {steps[0] for steps in declared.kinds}
+        if held - known and known - held and not samples.are_rows:
+            new, gone = (", ".join(sorted(each)) for each in (held - known, known - held))
+            hint = "A record that lands again loses the latter. If a column was renamed, see --headers."
+            output.note(f"The samples have {new}, and lack {gone}. {hint}", "yellow")
     return str(mapping["id"])
 
 

@@ -48,6 +48,9 @@ def test_a_later_file_widens_the_pack_that_load_made(memorix, write, client):
         assert change in done.stderr
     wanted = {"id": "L3", "name": "Sea", "seats": "many", "zip": "20095", "since": "2025-03-14T10:00:00"}
     assert stored(client)["rooms/id/L3"] == wanted | {"floor": 2}
+    assert "lack" not in done.stderr
+    renamed = memorix("load", write("rooms-2025-03.csv", ROOMS.replace("zip", "postcode")))
+    assert "have postcode, and lack floor, zip" in renamed.stderr
 
 
 def test_load_leaves_an_edited_pack_alone(memorix, write, client):
