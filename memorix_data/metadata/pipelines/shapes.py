@@ -175,7 +175,7 @@ class Sync(_Part):
 class Land(_Entry):
     land: Text
     items: Text | None = None
-    identity_path: Text | None = None
+    identity_path: Text | Annotated[list[Text], Field(min_length=1, max_length=32)] | None = None
     title_path: Text | None = None
     paginate: Annotated[Paginate, Field(discriminator="type")] | None = None
     params: dict[Text, Annotated[Any, AfterValidator(_parameter)]] = Field({})

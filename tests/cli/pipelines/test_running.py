@@ -197,3 +197,11 @@ def test_the_manuals_example_has_no_warnings():
     types = re.search(r"(?s)```json\n(.*?)```", (ROOT / "docs/packs.md").read_text("utf-8"))[1]
     validation = validate_pack(json.loads(types) | json.loads(example))
     assert (validation.issues, validation.warnings) == ([], [])
+
+
+def test_a_step_names_its_payloads_by_several_paths(feed):
+    assert feed.declare(identityPath=["shop", "id"]) == []
+    feed.provider.answer = lambda _: [{"shop": "a/b", "id": 1}, {"shop": "c", "id": 1}]
+    feed.run()
+    found = feed.client.query({"find": "things", "where": {"recordId": {"$prefix": f"{feed.name}/"}}})
+    assert {each["recordId"] for each in found} == {f"{feed.name}/shop+id/{at}/1" for at in ("a%2Fb", "c")}
