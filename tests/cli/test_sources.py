@@ -132,6 +132,13 @@ def test_a_delimiter_that_only_the_cells_hold_splits_nothing(write, title):
     assert values(write("a.csv", title + "a;b\n" + "x|y,z;x|y,z\n" * 9)) == [dict.fromkeys("ab", "x|y,z")] * 9
 
 
+def test_a_file_that_splits_two_ways_names_the_flag(write):
+    write("a.csv", "name;price, EUR\na;1,5\nb;2,5\n")
+    with pytest.raises(CommandError, match="at both ',' and ';'"):
+        values("a.csv")
+    assert values("a.csv", delimiter=";")[0] == {"name": "a", "price, EUR": 1.5}
+
+
 def test_a_word_among_numbers_and_a_row_of_totals_are_pointed_out(write, capsys):
     *_, last = read(write("a.csv", "id,n\na,1\nb,n/a\nc,2\nTotal,4\n"))
     assert "'n' has numbers, but is text because of 'n/a'" in capsys.readouterr().err

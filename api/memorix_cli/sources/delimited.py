@@ -21,6 +21,7 @@ def delimited_grid(
     text: TextIOWrapper, path: Path, reading: Reading, *, tabs: bool, doubt: Callable[[str], None]
 ) -> Grid:
     text.reconfigure(newline="")
+    csv.field_size_limit(_LONGEST_LINE)
     lines = iter(partial(text.readline, _LONGEST_LINE), "")
     top, size = [], 0
     while size < _SNIFFED and (line := next(lines, "")):
@@ -28,7 +29,7 @@ def delimited_grid(
         size += len(line)
     named = "\t" if reading.delimiter in ("tab", "\\t") else reading.delimiter
     sample = top[max((reading.header_row or 1) - 1, 0) :]
-    delimiter = named or ("\t" if tabs and any("\t" in each for each in sample) else _sniffed(sample))
+    delimiter = named or ("\t" if tabs and any("\t" in each for each in sample) else _sniffed(sample, path))
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise CommandError(f"--delimiter is {delimiter!r}.", "It takes one character, or the word tab.")
     spaced = bool(sample) and sample[0].count(f"{delimiter} ") == sample[0].count(delimiter) > 0
@@ -36,7 +37,7 @@ def delimited_grid(
     return Grid(str(path), rows, delimiter=delimiter)
 
 
-def _sniffed(lines: list[str]) -> str:
+def _sniffed(lines: list[str], path: Path) -> str:
     from clevercsv import Detector
 
     # It weighs all lines alike, and would split at a character that only the cells hold. So it chooses
@@ -44,9 +45,17 @@ def _sniffed(lines: list[str]) -> str:
     held = list(filter(None, (set(_DELIMITERS).intersection(line) for line in lines)))
     shared = next(filter(None, (one & other for one, other in pairwise(held))), held[0] if held else {","})
     choices = [each for each in _DELIMITERS if each in shared]
+    if len(even := [each for each in choices if _splits_evenly(lines, each)]) > 1:
+        either = " and ".join(map(repr, even))
+        raise CommandError(f"{path} splits into columns at both {either}.", "Name one with --delimiter.")
     sample = "".join(lines)[: 2 * _SNIFFED].replace("\0", "")
     dialect = Detector().detect(sample, delimiters=choices) if choices[1:] else None
     return (dialect and dialect.delimiter) or choices[0]
+
+
+def _splits_evenly(lines: list[str], delimiter: str) -> bool:
+    widths = {len(row) for row in csv.reader(lines, delimiter=delimiter) if row}
+    return len(widths) == 1 and widths != {1}
 
 
 def _rows(
@@ -67,7 +76,6 @@ def _rows(
         if line[-1] not in "\r\n":
             doubt(f"the last line of {path} has no line end, as if it were cut")
 
-    csv.field_size_limit(_LONGEST_LINE)
     reader = csv.reader(holding(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
         start = reader.line_num + 1
