@@ -92,6 +92,8 @@ def ticks(cron, start, count):
         ("30 2 * * *", "2027-03-13T00:00Z", ["13 07:30", "14 07:00", "15 06:30"]),
         ("30 1 * * *", "2027-11-06T00:00Z", ["06 05:30", "07 05:30", "08 06:30"]),
         ("30 1 * * *", "2027-11-07T06:10Z", ["08 06:30"]),
+        ("5 30 2 * * *", "2027-03-13T00:00Z", ["13 07:30", "14 07:00", "15 06:30"]),
+        ("5 30 1 * * *", "2027-11-06T00:00Z", ["06 05:30", "07 05:30", "08 06:30"]),
         ("30 * * * *", "2027-03-14T06:00Z", ["14 06:30", "14 07:30", "14 08:30"]),
         ("30 * * * *", "2027-11-07T05:00Z", ["07 05:30", "07 06:30", "07 07:30"]),
     ],
@@ -100,7 +102,27 @@ def test_ticks_across_both_changes_of_daylight_saving(line, start, expected):
     assert ticks(Cron(line, "America/New_York"), start, len(expected)) == expected
 
 
+@pytest.mark.parametrize(
+    ("line", "start", "expected"),
+    [
+        ("0 */2 * * *", "2027-10-02T13:00Z", ["02 13:30", "02 17:00", "02 19:00"]),
+        ("0 */2 * * *", "2027-04-03T12:00Z", ["03 13:00", "03 15:30", "03 17:30"]),
+        ("45 * * * *", "2027-04-03T14:00Z", ["03 14:45", "03 15:15", "03 16:15"]),
+        ("15 2 * * *", "2027-10-01T00:00Z", ["01 15:45", "02 15:30", "03 15:15"]),
+    ],
+)
+def test_ticks_where_the_clocks_change_by_half_an_hour(line, start, expected):
+    assert ticks(Cron(line, "Australia/Lord_Howe"), start, len(expected)) == expected
+
+
+def test_a_line_that_matches_only_skipped_times_never_ticks():
+    cron, now = Cron("*/30 2 8-14 3 */7", "America/New_York"), datetime(2070, 1, 1, tzinfo=UTC)
+    assert (cron.after(now), cron.latest(now)) == (None, None)
+
+
 CHANGES = [
+    ("Australia/Lord_Howe", datetime(2027, 4, 3, 15, tzinfo=UTC)),
+    ("Australia/Lord_Howe", datetime(2027, 10, 2, 15, 30, tzinfo=UTC)),
     ("America/New_York", datetime(2027, 3, 14, 7, tzinfo=UTC)),
     ("America/New_York", datetime(2027, 11, 7, 6, tzinfo=UTC)),
     ("America/Santiago", datetime(2027, 9, 5, 4, tzinfo=UTC)),
