@@ -4,8 +4,10 @@ A task only says that its subject may have work. The rows decide: every claim co
 too many costs a look, and never a wrong answer.
 """
 
+import hashlib
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from memorix_data.errors import Code, MemorixError
@@ -84,6 +86,8 @@ class Task:
     until: Instant = 0
     """The end of its lease, or of its pause."""
     error: str | None = None
+    others: list[str] | None = None
+    """The digests of its inputs that are other subjects' rows, which its error may quote."""
     asked: str | None = None
     """The digest of the reads that a function was last asked about, if that was after `based_on` was set."""
 
@@ -107,11 +111,13 @@ class Task:
     def passed_over(self, digest: str) -> "Task":
         return replace(self, passed=" ".join([*self.passed.split(), digest][-_FILTERS_REMEMBERED:]))
 
-    def leased(self, now: Instant, seconds: float) -> "Task":
+    def leased(self, now: Instant, seconds: float, inputs: Iterable[Address]) -> "Task":
+        own = self.address.object_type, self.address.record_id
+        others = [row_digest(each) for each in inputs if (each.object_type, each.record_id) != own]
         place = urlsafe_b64encode("\0".join(self.address).encode()).decode()
         lease = f"{secrets.token_hex(8)}.{place}"
         taken = replace(self, attempts=self.attempts + 1, lease=lease, error=self.failure(now))
-        return taken.extended(now, seconds)
+        return replace(taken, others=others or None).extended(now, seconds)
 
     def extended(self, now: Instant, seconds: float) -> "Task":
         until = now + int(seconds * SECOND)
@@ -125,6 +131,10 @@ class Task:
     def refused(self, error: str) -> "Task":
         """Parked at once, for what no attempt could mend."""
         return replace(self, due=NEVER, attempts=MOST_ATTEMPTS, lease=None, until=0, error=error)
+
+
+def row_digest(address: Address) -> str:
+    return hashlib.sha256("\0".join(address).encode()).hexdigest()[:16]
 
 
 def leased_address(lease: str) -> Address:

@@ -169,7 +169,7 @@ class Review:
                 elif excess := excess_of(standing):
                     task = task.refused(f"Its inputs are too large: {excess.message}.")
                 elif (size := size + standing.size + _TASK_BYTES) < PAGE_BYTES or not (taken or self.leased):
-                    task = task.leased(now, self.lease_seconds)
+                    task = task.leased(now, self.lease_seconds, standing.inputs)
                     taken.append((task, standing))
             if task != before:
                 tasks.save(writes, self.tenant, task)

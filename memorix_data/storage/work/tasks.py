@@ -13,16 +13,16 @@ from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.rules.commands import Command, State
 from memorix_data.rules.effects import Erased, Revised
-from memorix_data.rules.work import BASED_ON, MOST_ATTEMPTS, READS, UNREVIEWED, Queue, Task
+from memorix_data.rules.work import BASED_ON, MOST_ATTEMPTS, READS, UNREVIEWED, Queue, Task, row_digest
 from memorix_data.rules.writing import Change
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import NUL, Tenant, directory_address, directory_key, under
 from memorix_data.storage.writing.writes import Writes
 
-INDEXES = [IndexModel([("queue", 1), ("passed", 1), ("due", 1)])]
+INDEXES = [IndexModel([("queue", 1), ("passed", 1), ("due", 1)]), IndexModel("others", sparse=True)]
 _NAMES = {each.name: each.name.replace("_on", "On") for each in fields(Task) if each.name != "address"}
-_ATTEMPTS = dict.fromkeys(("attempts", "lease", "until", "error"), True)
+_ATTEMPTS = dict.fromkeys(("attempts", "lease", "until", "error", "others"), True)
 _MOST_ERRORS = 20
 
 
@@ -72,6 +72,10 @@ def _for_review() -> JsonObject:
     return {"due": UNREVIEWED, "passed": "", "stamp": secrets.token_hex(6)}
 
 
+def _afresh() -> JsonObject:
+    return {"$set": _for_review(), "$unset": _ATTEMPTS}
+
+
 def mark(writes: Writes, tenant: Tenant, addresses: Iterable[Address], *, create: bool = True) -> None:
     """Have the next claim compare these subjects with their rows."""
     marked = _for_review()
@@ -102,8 +106,9 @@ def follow(writes: Writes, tenant: Tenant, queues: Sequence[JsonObject], state: 
             for each in erased
             if queue.follows(each) or (not queue.sources and each.object_type == queue.object_type)
         ]:
-            change = {"$set": _for_review(), "$unset": _ATTEMPTS}
-            writes.update_all(tenant.tasks, {"_id": {"$in": keys}}, change)
+            writes.update_all(tenant.tasks, {"_id": {"$in": keys}}, _afresh())
+    if erased and not all(each["sources"] for each in queues):  # a function reads other subjects too
+        writes.update_all(tenant.tasks, {"others": {"$in": list(map(row_digest, erased))}}, _afresh())
     for object_type, record_id in {Subject(each.object_type, each.record_id) for each in erased}:
         if all(each in erased for each in state.directory[record_id] if each.object_type == object_type):
             writes.delete_all(tenant.tasks, {"_id": under(record_id, object_type)})
@@ -163,7 +168,7 @@ async def free(tenant: Tenant, queue: Queue, record_ids: list[str] | None, now: 
     if record_ids is not None:
         where["_id"] = {"$in": [directory_key(queue.address(each)) for each in record_ids]}
     async with driver.patiently():
-        freed = await tenant.tasks.update_many(where, {"$set": _for_review(), "$unset": _ATTEMPTS})
+        freed = await tenant.tasks.update_many(where, _afresh())
     return freed.matched_count
 
 

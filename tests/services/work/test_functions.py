@@ -9,7 +9,7 @@ from memorix_data.metadata.validation import validate_pack
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.work.shapes import RunRequest
 from tests.api.agents import call_tool
-from tests.service import content_type, object_type, pack, record
+from tests.service import collections_holding, content_type, object_type, pack, record
 from tests.services.work.queues import BY_TEMPLATE, Skill, things
 
 SAME = {"sameSubject": True}
@@ -90,6 +90,29 @@ async def test_a_parked_question_has_failed_until_its_reads_change(api, teller, 
     await api.batch(things("a", n=2))
     assert (await ask(api))["status"] == "queued"
     assert [each["attempt"] for each in await teller.claim()] == [1]
+
+
+async def test_an_error_is_erased_with_any_record_that_was_read(api, mongo, short_pauses):
+    await api.ensure(pack_with(function(reads=[SAME | {"objectType": "visits"}])))
+    visits = [
+        record(
+            f"to-{each}", {}, "visits/snapshots", subject={"objectType": "things", "recordId": f"s/k/{each}"}
+        )
+        for each in "abc"
+    ]
+    await api.batch([*things(*"abc"), *visits])
+    teller = Skill(api, {"agentId": "main", "functionId": "tell"})
+    for each in "ab":
+        await ask(api, each)
+        await teller.park(f"marker-{each}")
+    await ask(api, "c")
+    [held] = await teller.claim()
+    for each in "ac":
+        await api.ok("DELETE", "/api/data/subject", objectType="visits", recordId=f"s/k/to-{each}")
+    assert collections_holding(mongo, api.org, "marker-a") == set()
+    late = await api.refused("POST", "/api/work/fail", {"lease": held["lease"], "error": "marker-c"})
+    assert (late["code"], (await ask(api, "b"))["error"]) == ("LEASE_LOST", "marker-b")
+    assert [each["inputs"] for each in await teller.claim()] == [[], []]
 
 
 async def test_a_model_asks_through_a_tool(api, teller):
