@@ -90,7 +90,7 @@ class _Reader(RESTClient):
         declared = paging.paginator(self._step.paginate) if self._step.paginate else None
         query = {name: _spelled(value) for name, value in params.items()}
         seen: dict[str | bytes, int] = {}
-        said, empty = None, 0
+        said, empty, count = None, 0, 0
         for data in self.paginate(self._url, params=query, paginator=declared, hooks={"response": []}):
             payloads, warnings = rounded(list(data))
             digest = blake2b(json.dumps(payloads).encode(), digest_size=16).digest()
@@ -98,7 +98,7 @@ class _Reader(RESTClient):
             empty = 0 if payloads else empty + 1
             if not earlier:
                 seen[data.response.url] = seen[digest] = self.number
-                said = self._note(said, len(payloads))
+                said, count = self._note(said, len(payloads)), count + len(payloads)
                 yield Page(self.number, self._document, payloads, warnings)
             elif not (self._may_repeat_first and self.number == 2):
                 raise CommandError(f"It is page {earlier} again: paging loops.", _PAGING_HINT, "PAGING_LOOP")
@@ -109,7 +109,9 @@ class _Reader(RESTClient):
             self.number += 1
         step = self._step
         wants_part = isinstance(step.paginate, SinglePage) and not (step.sync or step.incremental)
-        if said and (doubt := said.doubt()) and not wants_part:
+        around = _without(self._document, self._items or ())
+        more = paging.more_than(data.response, around, self.number, count, empty=empty > 0)
+        if (doubt := (said and said.doubt()) or more) and not wants_part:
             raise CommandError(f"The source may have more: {doubt}.", _PAGING_HINT, "SOURCE_INCOMPLETE")
 
     def extract_response(self, response: requests.Response, data_selector: Any) -> list[Json]:

@@ -73,6 +73,25 @@ def detected(response: Response, page: Json, payloads: int) -> tuple[paginators.
     return paginators.SinglePagePaginator(), False
 
 
+def more_than(response: Response, page: Json, pages: int, payloads: int, *, empty: bool) -> str | None:
+    """What the last reply's headers, or its count of pages, say of more than was fetched."""
+    if response.links.get("next", {}).get("url") and not empty:  # some give every page a next one
+        return "the last reply's Link header has a next page"
+    for name, value in response.headers.items():
+        counted = _letters(name).removeprefix("x").removeprefix("wp").removeprefix("pagination")
+        if re.fullmatch("[0-9]{1,18}", value) and (
+            (_TOTAL.fullmatch(counted) and int(value) > payloads)
+            or (_PAGES.fullmatch(counted) and int(value) > pages)
+        ):
+            return f"the last reply has {name}: {value}"
+    numbers = {path: value for path, value in _leaves(page) if path and type(value) is int}
+    path = _named(numbers, _PAGES)
+    # On its own, `pages` may as well be the length of a book.
+    if path and numbers[path] > pages and (_letters(path[-1]) != "pages" or _named(numbers, _PAGE)):
+        return f"the last reply has {path_text(path)[:100]}: {numbers[path]}"
+    return None
+
+
 def paginator(declared: shapes.Paginate) -> paginators.BasePaginator:
     match declared:
         case shapes.SinglePage():

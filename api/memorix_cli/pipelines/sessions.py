@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from io import BytesIO
 from typing import Any
 from urllib.parse import unquote_plus, urlsplit
 
@@ -13,12 +14,14 @@ from requests.adapters import HTTPAdapter
 
 from memorix_cli.errors import CommandError
 from memorix_cli.pipelines.allowance import Secrets, checked_origin, without_query
+from memorix_data.format.limits import MIB
 from memorix_data.metadata.pipelines.shapes import ApiKey, Basic, Bearer, OAuth2, Secret, Source
 
 ATTEMPTS = 5
 FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 3600
 _SILENCE = 60
+PAGE_MIB = 256
 Admit = Callable[[PreparedRequest], None]
 
 
@@ -31,11 +34,25 @@ class _Gate(HTTPAdapter):
 
     def send(self, request: PreparedRequest, *arguments: Any, **options: Any) -> Response:
         outgoing = request.copy()
-        outgoing.headers.pop("Cookie", None)  # one may stand for a secret, and cookies know no ports
         self._admit(outgoing)
-        response = super().send(outgoing, *arguments, **options)
+        # The session takes no cookie from this copy. One may stand for a secret, and cookies know no ports.
+        response = Response()
+        with super().send(outgoing, *arguments, **options) as received:
+            response.status_code, response.headers = received.status_code, received.headers
+            response.raw = _body(received)
         response.request, response.url = request, request.url or ""
         return response
+
+
+def _body(response: Response) -> BytesIO:
+    body = BytesIO()
+    for chunk in response.iter_content(MIB):
+        body.write(chunk)
+        if body.tell() > PAGE_MIB * MIB:
+            hint = "Ask the provider for smaller pages, or download it and use `memorix land`."
+            raise CommandError(f"The reply has more than {PAGE_MIB} MiB.", hint, "FETCH_FAILED")
+    body.seek(0)
+    return body
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Providers that page in every way, and that fail in every way."""
 
+import gzip
 import json
 import time
 
 import pytest
 
+from memorix_cli.pipelines import sessions
 from tests.provider import Reply
 
 IDS = list(range(1, 8))
@@ -162,6 +164,49 @@ def test_one_page_of_many_lands_if_it_is_asked_for_but_never_syncs(feed, provide
     feed.declare(paginate={"type": "single_page"}, **SYNC)
     assert feed.failure()["code"] == "SOURCE_INCOMPLETE"
     assert feed.ids() == {1, 2, 3, 7}
+
+
+@pytest.mark.parametrize(
+    ("reply", "paginate", "words"),
+    [
+        (Reply(part(0), headers={"X-Total-Count": 7}), None, "X-Total-Count: 7"),
+        (Reply(part(0), headers={"X-WP-TotalPages": 3}), None, "X-WP-TotalPages: 3"),
+        (Reply(part(0), headers={"link": '<?from=3>; rel="next"'}), {"type": "json_link"}, "Link header"),
+        ({"data": part(0), "meta": {"total_pages": 3}}, {"type": "header_link"}, "meta.total_pages: 3"),
+    ],
+)
+def test_nothing_is_swept_if_a_header_or_a_count_of_pages_tells_of_more(
+    feed, provider, reply, paginate, words
+):
+    provider.answer = lambda _: reply
+    feed.declare(paginate=paginate, **SYNC)
+    feed.hold(7)
+    error = feed.failure()
+    assert error["code"] == "SOURCE_INCOMPLETE" and words in error["message"]
+
+
+def test_headers_that_agree_with_the_fetch_let_it_sweep(feed, provider):
+    headers = {"X-Total-Count": 7, "X-Total-Pages": 3, "link": '<?page=9>; rel="next"'}
+    provider.answer = lambda asked: Reply(
+        {"pages": 320, "chapters": part(3 * asked.number("page") - 3)}, headers=headers
+    )
+    feed.declare(paginate={"type": "page_number"}, **SYNC)
+    feed.hold("gone")
+    feed.run()
+    assert feed.ids() == set(IDS)
+
+
+def test_a_reply_is_weighed_once_it_is_decompressed(feed, provider, monkeypatch):
+    def padded(size):
+        return Reply(gzip.compress(b'[{"id": 1}]'.ljust(size)), headers={"content-encoding": "gzip"})
+
+    monkeypatch.setattr(sessions, "PAGE_MIB", 1)
+    feed.declare(**SYNC)
+    provider.answer = lambda _: padded(2**20)
+    feed.run()
+    provider.answer = lambda _: padded(2**20 + 1)
+    assert "more than 1 MiB" in feed.failure()["message"]
+    assert (feed.ids(), len(provider.asked)) == ({1}, 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
