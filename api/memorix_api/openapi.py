@@ -41,7 +41,8 @@ def openapi_document(all_endpoints: Sequence[Endpoint]) -> JsonObject:
         "info": {
             "title": "Memorix data service",
             "version": version("memorix-data"),
-            "description": "Declare types in a pack, write records under its rules, and read them back.",
+            "description": "Declare types in a pack, write records under its rules, and read them back. "
+            "The examples are for `memorix serve --demo`, and take nothing away from it.",
         },
         "paths": paths,
         "components": {
@@ -93,6 +94,9 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject
         operation["security"] = [{"key": []}, {}]
     if isinstance(endpoint.needs, str):
         operation["description"] = f"{description}\n\nWith keys on, this needs `{endpoint.needs}`.".strip()
+    if docs.after:
+        first = f"To try the example, first try that of `{docs.after}`."
+        operation["description"] = f"{operation['description']}\n\n{first}".strip()
     if endpoint.body:
         content = {"schema": schemas[_body_shape(endpoint)], "example": docs.example}
         operation["requestBody"] = {
@@ -109,7 +113,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject
 
 def _parameters(endpoint: Endpoint) -> list[JsonObject]:
     text = {"type": "string"}
-    parameters = [
+    parameters: list[JsonObject] = [
         {"name": name, "in": "path", "required": True, "schema": text}
         for name in re.findall(r"{(\w+)", endpoint.path)
     ]
@@ -128,6 +132,11 @@ def _parameters(endpoint: Endpoint) -> list[JsonObject]:
                     "schema": shape,
                 }
             )
+    examples = endpoint.docs.parameters
+    parameters = [
+        each | {"example": examples[each["name"]]} if each["name"] in examples else each
+        for each in parameters
+    ]
     headers = {**endpoint.docs.headers, **({} if endpoint.needs is Needs.NOTHING else _SCOPE_HEADERS)}
     return parameters + [
         {"name": name, "in": "header", "description": meaning, "schema": text}

@@ -59,7 +59,7 @@ class Docs:
     """What the OpenAPI document says of a route, beside its handler's docstring and shapes."""
 
     example: Json = None
-    """A body."""
+    """A body. On the demo an example works, and takes nothing away. What it makes is named `docs-example`."""
     statuses: tuple[int, ...] = (200,)
     reply: Any = None
     """The shape of the reply, for a handler whose return type does not give it."""
@@ -76,6 +76,10 @@ class Docs:
     """For a handler that reads the body itself."""
     optional_body: bool = False
     """Whether no body stands for `{}`."""
+    parameters: Mapping[str, Json] = field(default_factory=dict)
+    """The example's values for the path and the query string."""
+    after: str | None = None
+    """The route whose example makes what this one's needs."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ router = Router("Analytics")
 
 
 # An id may hold a slash, so the longer path comes first.
-@router.route("POST /api/data/analytics/{id:path}/run", Grant.WRITE, Docs())
+@router.route("POST /api/data/analytics/{id:path}/run", Grant.WRITE, Docs(parameters={"id": "team-risks"}))
 async def run_analytics(call: Call, query: AnalyticsRun) -> Results:
     """Compute a rollup, and patch its values into the records that it targets"""
     if (body := await call.body()) and parse_json(body):
@@ -20,7 +20,7 @@ async def run_analytics(call: Call, query: AnalyticsRun) -> Results:
     return await call.runtime.analytics.run(call.scope, call.path("id"), query)
 
 
-@router.route("GET /api/data/analytics/{id:path}", Grant.READ, Docs())
+@router.route("GET /api/data/analytics/{id:path}", Grant.READ, Docs(parameters={"id": "risk-overview"}))
 async def compute_analytics(call: Call, query: AnalyticsPage) -> Computed:
     """Compute a rollup from one snapshot, now or at a past moment"""
     return await call.runtime.analytics.compute(call.scope, call.path("id"), query)

@@ -10,7 +10,7 @@ from memorix_data.services.access import KeyRequest
 
 router = Router("Keys")
 
-_KEY = {"orgId": "acme", "caller": "nightly-lander", "scopes": ["read", "write"]}
+_KEY = {"orgId": "docs-example", "caller": "nightly-lander", "scopes": ["read", "write"]}
 
 
 class KeysQuery(Shape):
@@ -29,7 +29,9 @@ async def list_keys(call: Call, query: KeysQuery) -> replies.Items[replies.Store
     return await call.runtime.access.list_keys(call.scope, query.org_id)
 
 
-@router.route("DELETE /api/keys/{id}", Grant.ADMIN, Docs())
+@router.route(
+    "DELETE /api/keys/{id}", Grant.ADMIN, Docs(parameters={"id": "the id of a key"}, after="POST /api/keys")
+)
 async def revoke_key(call: Call) -> replies.Revoked:
     """Revoke a key, on every worker within two seconds"""
     return await call.runtime.access.revoke_key(call.scope, call.path("id"))

@@ -16,13 +16,15 @@ from memorix_data.services.feeds import ChangesRequest, PendingRequest
 
 router = Router("Landers and skills")
 
-_LAND = {"mappingId": "kev-entries", "payloads": [{"cveID": "CVE-2099-0001"}], "dryRun": True}
-_SWEEP = {"mappingId": "kev-entries", "keep": ["cisa/cve/CVE-2099-0001"], "maxDeletes": 10, "dryRun": True}
+_PAYLOAD = {"key": "P-6", "name": "Data export", "phase": "BACKLOG", "team": "platform", "budget": "20000"}
+_LAND = {"mappingId": "tracker-projects", "payloads": [_PAYLOAD], "dryRun": True}
+_SWEEP = {"mappingId": "tracker-projects", "keep": ["tracker/project/P-1"], "maxDeletes": 10, "dryRun": True}
+_PENDING = {"objectType": "projects", "contentType": "analysis", "variant": "budget", "source": "snapshots"}
 _THROUGH = {"objectType": "risks", "recordId": "register/risk/R-1", "set": {"status": "open"}}
 _LINK = {
-    "relationshipDefinitionId": "OWNED_BY",
-    "from": {"recordId": "register/risk/R-1"},
-    "to": {"recordId": "directory/team/platform"},
+    "relationshipDefinitionId": "DEPENDS_ON",
+    "from": {"recordId": "tracker/project/P-1"},
+    "to": {"recordId": "tracker/project/P-4"},
 }
 
 
@@ -44,7 +46,7 @@ async def complete(call: Call, body: CompleteRequest) -> replies.Results:
     return await call.runtime.landing.complete(call.scope, body)
 
 
-@router.route("GET /api/data/pending", Grant.READ, Docs())
+@router.route("GET /api/data/pending", Grant.READ, Docs(parameters=_PENDING))
 async def list_pending(call: Call, query: PendingRequest) -> replies.Page[replies.PendingSubject]:
     """List the subjects that a skill has yet to work on"""
     return await call.runtime.feeds.pending(call.scope, query)
@@ -59,7 +61,7 @@ async def list_changes(call: Call, query: ChangesRequest) -> replies.Page[replie
     return await call.runtime.feeds.changes(call.scope, query)
 
 
-@router.route("PATCH /api/data/abstracts/{id:path}", Grant.WRITE, Docs(_THROUGH))
+@router.route("PATCH /api/data/abstracts/{id:path}", Grant.WRITE, Docs(_THROUGH, parameters={"id": "RISK"}))
 async def write_through(call: Call, body: AbstractPatchRequest) -> replies.WrittenThrough:
     """Write an abstract's properties through to their records, all or none"""
     return await call.runtime.content.write_through(call.scope, call.path("id"), body)

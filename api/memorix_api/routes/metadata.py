@@ -20,12 +20,12 @@ router = Router("Metadata")
 
 _PACK = {
     "format": "memorix-metadata/1",
-    "agentId": "library",
-    "agents": [{"id": "library", "name": "Library"}],
+    "agentId": "docs-example",
+    "agents": [{"id": "docs-example", "name": "Example"}],
     "objectTypes": [
         {
-            "id": "books",
-            "name": "Book",
+            "id": "docs-examples",
+            "name": "Example",
             "dataCategory": "entity",
             "contentTypes": [{"id": "snapshots", "profile": {"allowSnapshotBuckets": True}}],
         }
@@ -87,14 +87,20 @@ async def ensure(
 
 
 @router.route(
-    "GET /api/metadata/raw", Grant.READ, Docs(reply=Pack, etag="For `If-Match` on ensure and uninstall.")
+    "GET /api/metadata/raw",
+    Grant.READ,
+    Docs(reply=Pack, etag="For `If-Match` on ensure and uninstall.", parameters={"agentId": "risks"}),
 )
 async def get_pack(call: Call, query: RawQuery) -> Reply:
     """Read a pack as it was installed"""
     return _tagged(await call.runtime.metadata.raw(call.scope, query.agent_id, query.revision))
 
 
-@router.route("DELETE /api/metadata/raw", Grant.METADATA, Docs(headers=_CONDITIONS))
+@router.route(
+    "DELETE /api/metadata/raw",
+    Grant.METADATA,
+    Docs(headers=_CONDITIONS, parameters={"agentId": "docs-example"}, after="POST /api/metadata/ensure"),
+)
 async def uninstall(call: Call, query: AgentQuery) -> replies.Uninstalled:
     """Uninstall a pack; its records stay"""
     return await call.runtime.installer.uninstall(
@@ -135,7 +141,7 @@ async def list_agents(call: Call) -> replies.Items[replies.InstalledPack]:
     return await call.runtime.metadata.agents(call.scope)
 
 
-@router.route("GET /api/metadata/history", Grant.READ, Docs())
+@router.route("GET /api/metadata/history", Grant.READ, Docs(parameters={"agentId": "risks"}))
 async def get_pack_history(call: Call, query: AgentQuery) -> replies.Items[replies.InstalledPack]:
     """List an agent's revisions, newest first"""
     return await call.runtime.metadata.history(call.scope, query.agent_id)

@@ -13,6 +13,8 @@ from memorix_data.services.retention import EraseRequest, PruneRequest
 router = Router("Operating")
 
 _JSON_LINES = "application/x-ndjson"
+_ERASE = {"objectType": "competitor", "recordId": "quillvolt", "dryRun": True}
+_COPY = {"id": "docs-example"}
 _PRUNE = {"objectType": "competitor", "before": "2025-01-01T00:00:00Z", "dryRun": True}
 
 
@@ -20,7 +22,7 @@ class Confirmation(Shape):
     confirm: str = Field(description="The org's name again.")
 
 
-@router.route("DELETE /api/data/subject", Grant.PURGE, Docs())
+@router.route("DELETE /api/data/subject", Grant.PURGE, Docs(parameters=_ERASE))
 async def erase_subject(call: Call, query: EraseRequest) -> replies.Erased:
     """Erase a subject: all its rows, history and kept bodies, and the rows about it"""
     return await call.runtime.retention.erase(call.scope, query)
@@ -41,19 +43,31 @@ async def list_orgs(call: Call) -> replies.Items[replies.Org]:
     return await call.runtime.orgs.listed(call.scope)
 
 
-@router.route("DELETE /api/orgs/{id}", Grant.ADMIN, Docs())
+@router.route(
+    "DELETE /api/orgs/{id}",
+    Grant.ADMIN,
+    Docs(parameters=_COPY | {"confirm": "docs-example"}, after="POST /api/orgs/{id}/import"),
+)
 async def remove_org(call: Call, query: Confirmation) -> replies.Removed:
     """Revoke an org's keys and drop all its data"""
     return await call.runtime.orgs.remove(call.scope, call.path("id"), query.confirm)
 
 
-@router.route("GET /api/orgs/{id}/export", Grant.ADMIN, Docs(media_type=_JSON_LINES, reply=str))
+@router.route(
+    "GET /api/orgs/{id}/export",
+    Grant.ADMIN,
+    Docs(media_type=_JSON_LINES, reply=str, parameters={"id": "default"}),
+)
 async def export_org(call: Call) -> Stream:
     """Stream one consistent moment of an org as JSON Lines"""
     return Stream(call.runtime.orgs.export(call.scope, call.path("id")), _JSON_LINES)
 
 
-@router.route("POST /api/orgs/{id}/import", Grant.ADMIN, Docs(body_media_type=_JSON_LINES))
+@router.route(
+    "POST /api/orgs/{id}/import",
+    Grant.ADMIN,
+    Docs(body_media_type=_JSON_LINES, parameters=_COPY, after="GET /api/orgs/{id}/export"),
+)
 async def import_org(call: Call) -> replies.Imported:
     """Load an export, of any size, into an empty org
 

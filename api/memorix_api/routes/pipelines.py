@@ -9,7 +9,7 @@ from memorix_data.services.replies import Items
 router = Router("Pipelines")
 
 
-@router.route("GET /api/metadata/pipeline", Grant.READ, Docs())
+@router.route("GET /api/metadata/pipeline", Grant.READ, Docs(parameters={"pipelineId": "tidy-projects"}))
 async def plan_pipeline(call: Call, query: PlanRequest) -> PipelinePlan:
     """Get what a runner needs of a pipeline, or why it cannot run"""
     return await call.runtime.pipelines.plan(call.scope, query)

@@ -25,7 +25,9 @@ from memorix_data.services.reader import (
 
 router = Router("Records")
 
-_ADDRESS = {"objectType": "competitor", "contentType": "snapshots", "recordId": "web/domain/example.com"}
+_SUBJECT = {"objectType": "competitor", "recordId": "quillvolt"}
+_IN_THE_DEMO = {**_SUBJECT, "contentType": "snapshots"}
+_ADDRESS = {**_IN_THE_DEMO, "recordId": "docs-example"}
 _RECORD = {
     **_ADDRESS,
     "concept": {
@@ -34,7 +36,7 @@ _RECORD = {
     },
     "data": {"name": "Example Inc.", "stage": "seed"},
 }
-_PATCH = {**_ADDRESS, "set": {"data.fundingUsd": 2_500_000}}
+_SET = {"set": {"data.fundingUsd": 14_000_000}}
 
 
 @router.route("POST /api/data/content", Grant.WRITE, Docs(_RECORD, (200, 201)))
@@ -49,7 +51,9 @@ async def write_record(
 
 
 @router.route(
-    "GET /api/data/content/one", Grant.READ, Docs(reply=replies.Record, etag="The revision, for `If-Match`.")
+    "GET /api/data/content/one",
+    Grant.READ,
+    Docs(reply=replies.Record, etag="The revision, for `If-Match`.", parameters=_IN_THE_DEMO),
 )
 async def get_record(call: Call, query: OneRequest) -> Reply:
     """Read a record"""
@@ -57,13 +61,15 @@ async def get_record(call: Call, query: OneRequest) -> Reply:
     return Reply.json(record, etag=f'"{record["revision"]}"')
 
 
-@router.route("PATCH /api/data/content", Grant.WRITE, Docs(_PATCH))
+@router.route("PATCH /api/data/content", Grant.WRITE, Docs({**_IN_THE_DEMO, **_SET}))
 async def patch_record(call: Call, body: PatchRequest) -> replies.Written | replies.Deleted:
     """Set and remove paths of a record"""
     return await call.runtime.content.patch(call.scope, body)
 
 
-@router.route("DELETE /api/data/content", Grant.WRITE, Docs())
+@router.route(
+    "DELETE /api/data/content", Grant.WRITE, Docs(parameters=_ADDRESS, after="POST /api/data/content")
+)
 async def delete_record(call: Call, query: DeleteRequest) -> replies.Deleted:
     """Delete a record under its content type's policy
 
@@ -75,7 +81,7 @@ async def delete_record(call: Call, query: DeleteRequest) -> replies.Deleted:
 @router.route(
     "POST /api/data/content/batch",
     Grant.WRITE,
-    Docs({"items": [_RECORD, {"op": "patch", **_PATCH}]}),
+    Docs({"items": [_RECORD, {"op": "patch", **_ADDRESS, **_SET}]}),
 )
 async def write_batch(call: Call, body: BatchRequest) -> replies.Results:
     """Write, patch, delete and restore up to 1,000 records, in order
@@ -88,32 +94,32 @@ async def write_batch(call: Call, body: BatchRequest) -> replies.Results:
 @router.route(
     "POST /api/data/content/restore",
     Grant.WRITE,
-    Docs({**_ADDRESS, "revision": 1}, (200, 201), reply=replies.Written),
+    Docs({**_IN_THE_DEMO, "revision": 1}, (200, 201), reply=replies.Written),
 )
 async def restore_record(call: Call, body: RestoreRequest) -> replies.Written | replies.Deleted:
     """Undelete a record, or write an old revision again"""
     return await call.runtime.content.restore(call.scope, body)
 
 
-@router.route("GET /api/data/content/history", Grant.READ, Docs())
+@router.route("GET /api/data/content/history", Grant.READ, Docs(parameters=_IN_THE_DEMO))
 async def get_history(call: Call, query: HistoryRequest) -> replies.Page[replies.Revision]:
     """List a record's revisions, newest first"""
     return await call.runtime.reader.history(call.scope, query)
 
 
-@router.route("GET /api/data/subject", Grant.READ, Docs())
+@router.route("GET /api/data/subject", Grant.READ, Docs(parameters=_SUBJECT))
 async def get_subject(call: Call, query: SubjectRequest) -> replies.SubjectView:
     """Read every content type and variant of one subject"""
     return await call.runtime.reader.subject(call.scope, query)
 
 
-@router.route("GET /api/data/directory", Grant.READ, Docs())
+@router.route("GET /api/data/directory", Grant.READ, Docs(parameters={"value": "R-1"}))
 async def look_up(call: Call, query: DirectoryRequest) -> replies.Items[replies.DirectoryEntry]:
     """Find subjects by record id or by identifier, across object types"""
     return await call.runtime.reader.directory(call.scope, query)
 
 
-@router.route("GET /api/data/deletions", Grant.READ, Docs())
+@router.route("GET /api/data/deletions", Grant.READ, Docs(parameters={"objectType": "projects"}))
 async def list_deletions(call: Call, query: DeletionsRequest) -> replies.Page[replies.StoredLedgerEntry]:
     """List the deletion ledger, oldest first"""
     return await call.runtime.reader.deletions(call.scope, query)

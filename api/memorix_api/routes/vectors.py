@@ -8,8 +8,8 @@ from memorix_data.services import replies
 
 router = Router("Queries")
 
-_ITEM = {"objectType": "risks", "contentType": "snapshots", "recordId": "register/riskId/R-1"}
-_VECTORS = {"model": "m1", "items": [_ITEM | {"vector": [0.1, 0.2, 0.3]}]}
+_ITEM = {"objectType": "risks", "contentType": "snapshots", "recordId": "register/risk/R-1"}
+_VECTORS = {"model": "docs-example", "items": [_ITEM | {"vector": [0.1, 0.2, 0.3]}]}
 
 
 @router.route("PUT /api/data/vectors", Grant.WRITE, Docs(_VECTORS, doubles=False))

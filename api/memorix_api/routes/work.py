@@ -12,7 +12,7 @@ from memorix_data.services.work import shapes
 
 router = Router("Work")
 
-_QUEUE = {"objectType": "projects", "contentType": "analysis", "variant": "size"}
+_QUEUE = {"objectType": "projects", "contentType": "analysis", "variant": "docs-example"}
 _LEASE = {"lease": "the lease of a claimed task"}
 
 
@@ -22,19 +22,25 @@ async def list_queues(call: Call) -> Items[shapes.QueueStatus]:
     return await call.runtime.work.status(call.scope)
 
 
-@router.route("POST /api/work/claim", Grant.WRITE, Docs(_QUEUE | {"source": "snapshots"}, doubles=False))
+@router.route(
+    "POST /api/work/claim", Grant.WRITE, Docs(_QUEUE | {"source": "snapshots", "limit": 1}, doubles=False)
+)
 async def claim_work(call: Call, body: shapes.ClaimRequest) -> shapes.Claimed:
     """Lease pending subjects that nobody holds, with their inputs"""
     return await call.runtime.work.claim(call.scope, body)
 
 
-@router.route("POST /api/work/extend", Grant.WRITE, Docs(_LEASE))
+@router.route("POST /api/work/extend", Grant.WRITE, Docs(_LEASE, after="POST /api/work/claim"))
 async def extend_lease(call: Call, body: shapes.ExtendRequest) -> shapes.Extended:
     """Keep a lease for longer"""
     return await call.runtime.work.extend(call.scope, body)
 
 
-@router.route("POST /api/work/fail", Grant.WRITE, Docs(_LEASE | {"error": "The model timed out."}))
+@router.route(
+    "POST /api/work/fail",
+    Grant.WRITE,
+    Docs(_LEASE | {"error": "The model timed out."}, after="POST /api/work/claim"),
+)
 async def fail_task(call: Call, body: shapes.FailRequest) -> shapes.GivenBack:
     """Give a task back, to be tried after a pause, or parked at its fifth failure"""
     return await call.runtime.work.fail(call.scope, body)
@@ -49,7 +55,12 @@ async def retry_work(call: Call, body: shapes.RetryRequest) -> shapes.Retried:
 @router.route(
     "POST /api/v1/agent-functions/agents/{agentId:path}/functions/{id:path}/run",
     Grant.READ,
-    Docs({"recordId": "tracker/project/P-1"}, statuses=(200, 202), reply=shapes.FunctionRun),
+    Docs(
+        {"recordId": "tracker/project/P-1"},
+        statuses=(200, 202),
+        reply=shapes.FunctionRun,
+        parameters={"agentId": "projects", "id": "tell-progress"},
+    ),
 )
 async def run_function(call: Call, body: shapes.RunRequest) -> ASGIApp:
     """Get a function's answer for a subject, or queue the question for a skill
