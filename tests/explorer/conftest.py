@@ -1,19 +1,31 @@
-"""Chromium on the real service. Any script error, policy violation or outside request fails a test."""
+"""One Chromium on one real service, under a root path.
+
+Any script error, policy violation, or request outside that path fails a test.
+"""
 
 import json
+import re
 import shutil
 import uuid
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import httpx
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from memorix_api.demo import DEMO_PACKS
-from tests.service import Api, drop_org
+from tests.service import Api, drop_org, running_service
 from tests.shared import ROOT, shipped_pack
 
 PATIENCE_MS = 20_000
+ROOT_PATH = "/tools/memorix"
+GO = """(hash) => {
+    history.pushState(null, "", hash);
+    dispatchEvent(new HashChangeEvent("hashchange"));
+}"""
+LOADED = """async () => {
+    while (document.querySelector("[aria-busy=true]")) await new Promise((go) => setTimeout(go, 10));
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +39,16 @@ async def browser():
         )
 
 
-@pytest.fixture
-async def page(browser):
-    context = await browser.new_context(viewport={"width": 1280, "height": 800})
+@pytest.fixture(scope="session")
+def home(mongo_url, tmp_path_factory):
+    with running_service(mongo_url, tmp_path_factory.mktemp("explored"), root_path=ROOT_PATH) as service:
+        yield service.url + ROOT_PATH
+
+
+@pytest.fixture(scope="session")
+async def tab(browser, home):
+    """The page that all tests use, since a new one takes longer than most of them do; and its faults."""
+    context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     context.set_default_timeout(PATIENCE_MS)
     page, faults = await context.new_page(), []
 
@@ -39,32 +58,42 @@ async def page(browser):
             faults.append(message.text)
 
     def requested(request):
-        if urlsplit(request.url).hostname not in ("127.0.0.1", None):
+        if not re.match(rf"data:|(blob:)http://127.0.0.1:|http://127.0.0.1:\d+{ROOT_PATH}", request.url):
             faults.append(request.url)
 
     page.on("console", logged)
     page.on("request", requested)
     page.on("pageerror", lambda error: faults.append(str(error)))
+    return page, faults
+
+
+@pytest.fixture
+async def page(tab):
+    page, faults = tab
+    faults.clear()
+    await page.set_viewport_size({"width": 1280, "height": 800})
     yield page
-    await context.close()
+    await page.unroute_all()
+    await page.context.set_offline(False)
     assert faults == []
 
 
 @pytest.fixture
-def visit(page, server):
+def visit(page, home):
     """Opens a place, and waits until all its parts have loaded."""
 
     async def open_place(api, name="", **parameters):
-        await page.goto("about:blank")
-        await page.goto(f"{server.url}/#/{name}?{urlencode({'org': api.org, **parameters})}")
-        await expect(page.locator("[aria-busy=true]")).to_have_count(0)
+        if page.url.partition("#")[0] != home:
+            await page.goto(home)
+        await page.evaluate(GO, f"#/{name}?{urlencode({'org': api.org, **parameters})}")
+        await page.evaluate(LOADED)
 
     return open_place
 
 
 @pytest.fixture(scope="session")
-async def served(server):
-    async with httpx.AsyncClient(base_url=server.url, timeout=120) as client:
+async def served(home):
+    async with httpx.AsyncClient(base_url=home, timeout=120) as client:
         yield client
 
 

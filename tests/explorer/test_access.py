@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 import httpx
 import pytest
 from playwright.async_api import expect
@@ -10,9 +12,11 @@ ADMIN_KEY = "an-admin-key-for-the-explorer-tests"
 
 
 @pytest.fixture(scope="module")
-async def locked(mongo_url, tmp_path_factory):
-    with running_service(mongo_url, tmp_path_factory.mktemp("locked"), admin_key=ADMIN_KEY) as service:
-        async with httpx.AsyncClient(base_url=service.url, timeout=60) as client:
+async def locked(home, mongo_url, tmp_path_factory):
+    """Keys are on or off for a whole service, so these tests need one of their own."""
+    settings = {"admin_key": ADMIN_KEY, "root_path": urlsplit(home).path}
+    with running_service(mongo_url, tmp_path_factory.mktemp("locked"), **settings) as service:
+        async with httpx.AsyncClient(base_url=service.url + settings["root_path"], timeout=60) as client:
             yield client
 
 
@@ -38,7 +42,7 @@ async def test_an_org_can_be_typed(page, visit, demo):
 async def test_a_link_opens_once_the_key_is_right_and_no_url_holds_the_key(page, locked, demo):
     urls = []
     page.on("request", lambda request: urls.append(request.url))
-    await page.goto(f"{locked.base_url}/#/records?org={demo.org}&type=teams")
+    await page.goto(f"{locked.base_url}#/records?org={demo.org}&type=teams")
     await enter(page, "wrong-ключ")
     await expect(page.get_by_role("alert")).to_contain_text("The key is unknown")
     await enter(page, ADMIN_KEY)
@@ -53,7 +57,7 @@ async def test_a_link_opens_once_the_key_is_right_and_no_url_holds_the_key(page,
 async def test_a_tenant_key_opens_its_own_org_and_no_other(page, locked, demo):
     admin = Api(locked, demo.org).acting(key=ADMIN_KEY)
     made = await admin.post("/api/keys", {"orgId": demo.org, "caller": "reader", "scopes": ["read"]})
-    await page.goto(f"{locked.base_url}/#/?org=another")
+    await page.goto(f"{locked.base_url}#/?org=another")
     await enter(page, made["key"])
     await expect(page.get_by_role("alert")).to_contain_text(f"This key is for the org '{demo.org}'")
     await page.get_by_role("link", name="Open this key’s org").click()

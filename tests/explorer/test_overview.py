@@ -83,13 +83,15 @@ async def test_an_abstract_shows_where_each_member_keeps_a_property(page, visit,
     await expect(row.locator("code")).to_have_text(["severity", "data.severity", "data.impact"])
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-async def test_no_page_is_wider_than_a_phone(page, visit, demo, scheme):
+async def test_no_page_is_wider_than_a_phone(page, visit, demo):
     await page.set_viewport_size({"width": 360, "height": 700})
-    await page.emulate_media(color_scheme=scheme)
-    for name in ("", "records", "rules", "deletions", "subject", "orgs"):
-        await visit(demo, name, type="projects", id="tracker/project/P-1")
+    project = {"type": "projects", "id": "tracker/project/P-1", "by": "data.tags"}
+    places = dict.fromkeys(("", "records", "rules", "deletions", "subject", "orgs", "lookup"), project)
+    places |= {"graph": {"walk": '[["projects", "tracker/project/P-1"]]'}, "rollup": {"id": "risk-overview"}}
+    for name, place in (places | {"schedules": {}}).items():
+        await visit(demo, name, **place)
         assert await page.evaluate("document.documentElement.scrollWidth") == 360, name
+        await expect(page.get_by_role("alert")).to_have_count(0)
     await visit(demo)
     await page.get_by_role("button", name="Types").click()
     await page.get_by_label("Types", exact=True).get_by_text("Competitor").click()
@@ -99,4 +101,5 @@ async def test_no_page_is_wider_than_a_phone(page, visit, demo, scheme):
 async def test_the_api_reference_renders_from_local_files(page, visit, demo):
     await visit(demo)
     await page.get_by_role("link", name="API reference").click()
-    await expect(page.locator('.opblock-summary-path[data-path="/v1/query"]')).to_be_visible()
+    await page.locator('.opblock-summary-path[data-path="/api/data/content/one"]').click()
+    await expect(page.get_by_placeholder("recordId", exact=True)).to_have_value("quillvolt")

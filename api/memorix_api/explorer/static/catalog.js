@@ -17,6 +17,7 @@ export class Catalog {
     this.abstracts = effective.abstractTypes;
     this.relationships = effective.relationshipDefinitions;
     this.mappings = effective.mappings;
+    this.rollups = effective.analytics ?? [];
     this.agentIds = effective.agentIds;
   }
 
@@ -26,6 +27,10 @@ export class Catalog {
 
   abstract(id) {
     return this.abstracts.find((each) => each.id === id);
+  }
+
+  rollup(id) {
+    return this.rollups.find((each) => each.id === id) ?? unknown(`This org has no rollup “${id ?? ""}”.`);
   }
 
   /** The ids of the object types that one end of a relationship admits. */
@@ -42,6 +47,12 @@ export class Catalog {
       recordId,
       variant: variantOf(contentOf(this.type(objectType), contentType), record),
     };
+  }
+
+  /** The part of a link that picks this record among its subject's. */
+  tabOf(record) {
+    const content = contentOf(this.type(record.objectType), record.contentType);
+    return { content: content.id, variant: content.discriminator && variantOf(content, record) };
   }
 }
 

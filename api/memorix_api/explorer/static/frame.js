@@ -2,10 +2,12 @@
 
 import { key } from "./api.js";
 import { fill, h } from "./dom.js";
+import { asText } from "./json.js";
 import { form } from "./parts.js";
 import { go, href, reload } from "./place.js";
 
 const CATEGORIES = { entity: "Entities", event: "Events", knowledge: "Knowledge" };
+const ACTIVITY = { runs: "Runs", queues: "Work queues", schedules: "Schedules" };
 
 /** Built once, so that a page that arrives late does not wipe what is being typed. */
 const lookup = form(
@@ -16,8 +18,8 @@ const lookup = form(
     name: "id",
     type: "search",
     required: true,
-    "aria-label": "Record id or identifier",
-    placeholder: "Go to a record id or identifier",
+    "aria-label": "Search",
+    placeholder: "Search words, ids and identifiers",
   }),
 );
 
@@ -72,13 +74,25 @@ function typeLinks(catalog, place) {
       h("span.dot", { "data-tone": category }),
       each.name,
     );
+  const pageLink = (target, label) => {
+    const isCurrent = Object.entries(target).every(([name, value]) => place[name] === value);
+    return h("a", { href: href(target), title: label, "aria-current": isCurrent && "page" }, label);
+  };
   const group = (title, links) => links.length > 0 && [h("h2", title), links];
   const abstracts = catalog.abstracts.filter((each) => !each.platformOwned && each.members.length);
   return [
-    h("a", { href: href({}), "aria-current": place.page === "" && "page" }, "Overview"),
+    pageLink({ page: "" }, "Overview"),
     Object.entries(CATEGORIES).map(([category, title]) =>
       group(title, catalog.types.filter((each) => each.dataCategory === category).map(link(category))),
     ),
     group("Abstracts", abstracts.map(link("abstract"))),
+    group(
+      "Rollups",
+      catalog.rollups.map(({ id, name }) => pageLink({ page: "rollup", id }, asText(name ?? id))),
+    ),
+    group(
+      "Activity",
+      Object.entries(ACTIVITY).map(([page, label]) => pageLink({ page }, label)),
+    ),
   ];
 }

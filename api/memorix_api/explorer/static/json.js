@@ -14,6 +14,9 @@ export function kindOf(value) {
   return JSON.isRawJSON(value) ? "number" : typeof value;
 }
 
+/** For drawing and rounding. What is no number is null. */
+export const asNumber = (value) => (kindOf(value) === "number" ? Number(JSON.stringify(value)) : null);
+
 export const isScalar = (value) => !["object", "array"].includes(kindOf(value));
 
 /** Text as it is; anything else as JSON. */
@@ -33,5 +36,7 @@ export const own = (value, key) =>
 export const segments = (path) => path.split(/(?<!\\)\./).map((each) => each.replaceAll("\\.", "."));
 
 export const pathTo = (parent, key) => (parent ? `${parent}.` : "") + key.replaceAll(".", "\\.");
+
+export const labelOf = (path) => path.replace(/^data\./, "").replaceAll("\\.", ".");
 
 export const valueAt = (value, path) => segments(path).reduce(own, value);

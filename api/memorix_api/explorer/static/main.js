@@ -6,15 +6,20 @@ import { fill, h } from "./dom.js";
 import { drawFrame } from "./frame.js";
 import { keepsNumbers } from "./json.js";
 import { deletionsPage } from "./pages/deletions.js";
+import { graphPage } from "./pages/graph.js";
 import { keyPage } from "./pages/key.js";
-import { lookupPage } from "./pages/lookup.js";
 import { orgsPage } from "./pages/orgs.js";
 import { overviewPage } from "./pages/overview.js";
 import { recordsPage } from "./pages/records.js";
+import { rollupPage } from "./pages/rollup.js";
 import { rulesPage } from "./pages/rules.js";
+import { runPage, runsPage } from "./pages/runs.js";
+import { searchPage } from "./pages/search.js";
 import { subjectPage } from "./pages/subject.js";
-import { here, href } from "./place.js";
-import { empty, failure } from "./states.js";
+import { queuesPage, schedulesPage } from "./pages/work.js";
+import { here, href, remember, respell } from "./place.js";
+import { inWords } from "./records/query.js";
+import { allLoaded, empty, failure } from "./states.js";
 
 /** A page takes `{api, catalog, place}` and resolves to its content, which has one `h1`. */
 const PAGES = new Map([
@@ -23,11 +28,18 @@ const PAGES = new Map([
   ["rules", rulesPage],
   ["deletions", deletionsPage],
   ["subject", subjectPage],
-  ["lookup", lookupPage],
+  ["graph", graphPage],
+  ["lookup", searchPage],
+  ["rollup", rollupPage],
+  ["runs", runsPage],
+  ["run", runPage],
+  ["queues", queuesPage],
+  ["schedules", schedulesPage],
 ]);
 
 const main = document.querySelector("main");
-const scrolls = new Map();
+/** For each step of the browser's history that was left: how far it was scrolled, and the link that had the focus. */
+const left = new Map();
 let visit = new AbortController();
 let shownEntry;
 
@@ -35,9 +47,13 @@ async function show() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const context = { api: new Api(here().org, signal), place: here() };
-  scrolls.set(shownEntry, scrollY);
+  if (main.ariaBusy === "false")
+    left.set(shownEntry, { top: scrollY, link: document.activeElement.getAttribute("href") });
   main.ariaBusy = "true";
   const content = await load(context).catch(refused);
+  const before = left.get(history.state?.entry);
+  // Only the whole page is long enough to scroll to where the reader was.
+  if (before?.top) await allLoaded();
   if (signal.aborted) return;
   const focused = document.activeElement.id;
   drawFrame(context);
@@ -45,7 +61,7 @@ async function show() {
   document.title = [main.querySelector("h1")?.textContent, context.place.org, "Memorix"]
     .filter(Boolean)
     .join(" · ");
-  settle(focused);
+  settle(focused, before);
 }
 
 async function load(context) {
@@ -61,13 +77,13 @@ async function nameOrg({ api, place }) {
   const [node] = (await api.get("api/metadata/topology")).nodes;
   if (!node) return;
   place.org = node.database.slice(0, -`-memorix-${node.dataCategory}`.length).replaceAll("~", ".");
-  history.replaceState(history.state, "", href(place));
+  respell(place);
 }
 
 function refused(error) {
   if (error.code === "UNAUTHENTICATED") return keyPage(error);
   const home = h("a.button", { href: href({ org: null }) }, key.get() ? "Open this key’s org" : "Start over");
-  return [h("h1", "This page cannot be shown"), failure(error, home)];
+  return [h("h1", "This page cannot be shown"), failure(inWords(error, here()), home)];
 }
 
 const noPage = () => [
@@ -76,12 +92,13 @@ const noPage = () => [
 ];
 
 /** Focus stays on the control that was used, and Back returns to where the reader had scrolled. */
-function settle(focused) {
-  const control = document.getElementById(focused) ?? main.querySelector("[autofocus]");
+function settle(focused, { top = 0, link } = {}) {
+  const followed = link && main.querySelector(`a[href="${CSS.escape(link)}"]`);
+  const control = followed || (document.getElementById(focused) ?? main.querySelector("[autofocus]"));
   if (control || shownEntry) (control ?? main).focus({ preventScroll: true });
-  shownEntry = history.state ?? Math.random();
-  history.replaceState(shownEntry, "");
-  scrollTo(0, scrolls.get(shownEntry) ?? 0);
+  shownEntry = history.state?.entry ?? Math.random();
+  remember({ entry: shownEntry });
+  scrollTo(0, top);
 }
 
 if (keepsNumbers) {

@@ -1,8 +1,18 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
+import { href } from "./place.js";
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Rounded for reading; a small number keeps its first digits. */
+export const figure = (number) =>
+  number?.toLocaleString(
+    "en",
+    Math.abs(number) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 },
+  ) ?? "–";
+
+export const runLink = (id) => h("a", { href: href({ page: "run", id }) }, id);
 
 export const badge = (text, tone) => h("span.badge", { "data-tone": tone }, text);
 
@@ -67,21 +77,19 @@ export function folded(summary, body) {
   return details;
 }
 
-/** `submit` gets the form's values by name. */
+/** `submit` gets the form's values by name, and the button that was used. */
 export function form(attributes, submit, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
-    submit(Object.fromEntries(new FormData(event.target)));
+    submit(Object.fromEntries(new FormData(event.target)), event.submitter);
   };
   return h("form", { ...attributes, onsubmit }, children);
 }
 
 export const labelled = (text, control) => h("label", h("span", text), control);
 
-/** `options` are `[value, label]` pairs. */
-export const select = (attributes, options, chosen) =>
-  h(
-    "select",
-    attributes,
-    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
-  );
+/** Of `[value, label]` pairs. */
+export const options = (pairs, chosen) =>
+  pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+
+export const select = (attributes, pairs, chosen) => h("select", attributes, options(pairs, chosen));

@@ -1,7 +1,9 @@
 // Loading, empty and failed.
 
 import { fill, h } from "./dom.js";
-import { reload } from "./place.js";
+import { reload, remember } from "./place.js";
+
+const pending = new Set();
 
 export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
 
@@ -21,25 +23,36 @@ export function failure(error, ...actions) {
 /** A part that loads by itself, and fails without taking the page with it. */
 export function later(promise) {
   const slot = h("div", loading());
-  promise.catch(failure).then((content) => fill(slot, content));
+  const filled = promise.catch(failure).then((content) => fill(slot, content));
+  pending.add(filled);
+  filled.then(() => pending.delete(filled));
   return slot;
 }
 
+export const allLoaded = () => Promise.all(pending);
+
 /**
  * Appends the first page's nodes to `list`, and resolves to a button that appends the next, if there is one.
- * `load(cursor)` resolves to `{nodes, nextCursor}`.
+ * `load(cursor)` resolves to `{nodes, nextCursor}`. After Back or a reload, the list of this `name` is as long as it was.
  */
-export async function paged(list, load, cursor) {
-  const { nodes, nextCursor } = await load(cursor);
-  list.append(...nodes);
-  if (!nextCursor) return null;
-  const onclick = async () => {
+export async function paged(name, list, load) {
+  const memory = `pages of ${name}`;
+  let [pages, cursor] = [0];
+  async function extend(upTo) {
+    do {
+      const { nodes, nextCursor } = await load(cursor);
+      list.append(...nodes);
+      [pages, cursor] = [pages + 1, nextCursor];
+    } while (cursor && pages < upTo);
+    return cursor ? h("button.more", { type: "button", onclick }, "Show more") : null;
+  }
+  async function onclick({ target: button }) {
     button.disabled = true;
-    const next = await paged(list, load, nextCursor).catch(failure);
+    remember({ [memory]: pages + 1 });
+    const next = await extend(pages + 1).catch(failure);
     button.replaceWith(next ?? "");
     list.tabIndex = -1;
     (next ?? list).focus({ preventScroll: true });
-  };
-  const button = h("button.more", { type: "button", onclick }, "Show more");
-  return button;
+  }
+  return extend(history.state?.[memory] ?? 1);
 }

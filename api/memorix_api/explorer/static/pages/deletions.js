@@ -1,20 +1,19 @@
 // What was deleted from an object type: the ledger, and the records that are only hidden.
 
 import { h } from "../dom.js";
-import { badge, card, code, folded, row, table, time } from "../parts.js";
+import { listing } from "../listing.js";
+import { badge, card, code, folded, runLink, time } from "../parts.js";
 import { subjectHref } from "../place.js";
-import { empty, paged } from "../states.js";
+import { empty } from "../states.js";
 import { tree } from "../values.js";
 import { typeHeading } from "./heading.js";
 
-const PAGE = 50;
-
+/** Every content type is asked: its policy may have been another when a record was deleted. */
 export async function deletionsPage(context) {
   const type = context.catalog.type(context.place.type);
-  const logical = type.contentTypes.filter((each) => each.profile.deletion.mode === "logical");
   const [entries, ...hidden] = await Promise.all([
     ledger(context.api, { objectType: type.id }),
-    ...logical.map((content) => hiddenRecords(context, content)),
+    ...type.contentTypes.map((content) => hiddenRecords(context, content)),
   ]);
   return [
     typeHeading(context),
@@ -34,19 +33,23 @@ export function ledger(api, filter) {
     [entry.contentType, entry.variant && ` / ${entry.variant}`, entry.purge && badge("purged", "removed")],
     entry.revision,
     time(entry.deletedAt),
-    entry.by,
+    [entry.by, entry.runId && h("div", runLink(entry.runId))],
     entry.reason,
   ];
-  const load = (cursor) => api.get("api/data/deletions", { ...filter, limit: PAGE, cursor });
+  const load = (page) => api.get("api/data/deletions", { ...filter, ...page });
   return listing("Ledger", ["Record", "Content type", "Revision", "Deleted", "By", "Reason"], load, cells);
 }
 
 function hiddenRecords({ api, catalog, place }, content) {
   const cells = (record) => {
     const { deletedAt, by, reason } = record._system.deletion;
-    const href = subjectHref(record, { content: content.id, variant: catalog.address(record).variant });
+    const tab = catalog.tabOf(record);
     return [
-      [h("a", { href }, record.concept.title), h("code.under", record.recordId)],
+      [
+        h("a", { href: subjectHref(record, tab) }, record.concept.title),
+        tab.variant && badge(tab.variant),
+        h("code.under", record.recordId),
+      ],
       record.revision,
       time(deletedAt),
       by,
@@ -54,21 +57,7 @@ function hiddenRecords({ api, catalog, place }, content) {
     ];
   };
   const filter = { objectType: place.type, contentType: content.id, state: "deleted" };
-  const load = (cursor) => api.get("api/data/content", { ...filter, limit: PAGE, cursor });
-  return listing(
-    `Logically deleted from ${content.id}`,
-    ["Record", "Revision", "Deleted", "By", "Reason"],
-    load,
-    cells,
-  );
-}
-
-async function listing(title, headers, load, cells) {
-  const element = table(headers, []);
-  const body = element.querySelector("tbody");
-  const more = await paged(body, async (cursor) => {
-    const { items, nextCursor } = await load(cursor);
-    return { nodes: items.map(cells).map(row), nextCursor };
-  });
-  return body.children.length || more ? card(title, element, more) : null;
+  const load = (page) => api.get("api/data/content", { ...filter, ...page });
+  const headers = ["Record", "Revision", "Deleted", "By", "Reason"];
+  return listing(`Logically deleted from ${content.id}`, headers, load, cells);
 }

@@ -38,13 +38,10 @@ export async function overviewPage({ api, catalog }) {
   ];
 }
 
-/** One at a time, because a count reads every row. The first refusal ends it, and those types show no count. */
+/** One at a time, because a count reads every row. */
 async function countRecords(api, types, setNote) {
   for (const { id } of types) {
-    const answer = await api
-      .query({ find: id, count: true, limit: 1, select: ["recordId"] })
-      .catch(() => null);
-    if (!answer) return;
-    setNote(id, counted(answer.total, "record"));
+    const total = await api.count({ find: id }).catch(() => null);
+    setNote(id, total === null ? "count failed" : counted(total, "record"));
   }
 }

@@ -1,53 +1,49 @@
 // One subject: a tab for each content type and variant, with the record, its history and what it relates to.
 
-import { nullOn } from "../api.js";
-import { contentOf, variantOf } from "../catalog.js";
+import { contentOf } from "../catalog.js";
 import { h } from "../dom.js";
+import { momentNotice } from "../moment.js";
 import { badge, card, choices, code, time } from "../parts.js";
-import { href, subjectHref } from "../place.js";
+import { href, hrefThen, respell, subjectHref } from "../place.js";
 import { empty, later } from "../states.js";
 import { historyOf } from "../subject/history.js";
+import { isLive, readSubject } from "../subject/reading.js";
 import { recordBody, recordFacts } from "../subject/record.js";
 import { relatedTo } from "../subject/related.js";
 import { tabsOf } from "../subject/tabs.js";
 import { ledger } from "./deletions.js";
+import { subjectsNamed } from "./search.js";
 
 export async function subjectPage(context) {
   const { api, catalog, place } = context;
   const type = catalog.type(place.type);
+  if (place.content) contentOf(type, place.content);
   const subject = { objectType: type.id, recordId: place.id ?? "" };
-  const { title, contents, missingRequired } = await read(context, subject);
-  const heading = [
-    h(
-      "p.crumbs",
-      h("a", { href: href({ page: "records", type: type.id }) }, type.name),
-      " / ",
-      code(subject.recordId),
-    ),
-    h(
-      "div.heading",
-      h("h1", title ?? "No such subject"),
-      title && badge(type.dataCategory, type.dataCategory),
-    ),
-  ];
-  const deletions = await ledger(api, subject);
-  if (!title) {
-    const advice = deletions
-      ? "It was deleted, as the ledger shows."
-      : "Check the id, which is case-sensitive. An untracked delete also leaves no trace.";
-    return [heading, empty("No record has this id.", advice), deletions];
-  }
-  const tabs = tabsOf(type, contents, place);
-  const tab =
-    tabs.find((each) => each.id === place.content) ?? tabs.find((each) => contents.has(each.id)) ?? tabs[0];
-  const variant =
-    tab?.variants.find((each) => each.id === place.variant) ?? tab?.variants.find((each) => each.record);
+  const held = await readSubject(context, subject);
+  if (held.title === undefined) return unknown(context, type);
+  const { title, contents, live, erased } = held;
+  const tabs = tabsOf(type, held, place);
+  const tab = chosen(tabs, place.content, (each) => each.variants);
+  const variant = chosen(tab?.variants ?? [], place.variant, (each) => [each]);
   const record = variant?.record && (await atRevision(context, variant.record));
   const link = (more) => subjectHref(subject, { content: tab?.id, ...more });
+  const missing = type.contentTypes.filter(
+    ({ id, required }) =>
+      required && !place.at && live.length && !live.some((each) => each.contentType === id),
+  );
+  const wasDeleted = ({ id }) => contents.has(id) || erased.some((each) => each.contentType === id);
   return [
-    heading,
-    missingRequired.length > 0 &&
-      h("p.notice", `Required, but not written yet: ${missingRequired.join(", ")}.`),
+    crumbs(type, subject.recordId),
+    h(
+      "div.heading",
+      h("h1", title),
+      badge(type.dataCategory, type.dataCategory),
+      !live.length && badge("deleted", "removed"),
+    ),
+    momentNotice(place),
+    missing.map((each) =>
+      h("p.notice", `Required, but ${wasDeleted(each) ? "deleted" : "not written yet"}: ${each.id}.`),
+    ),
     choices(
       "tabs",
       "Content types",
@@ -58,47 +54,67 @@ export async function subjectPage(context) {
         "pills",
         "Variants",
         tab.variants.map((each) => ({
-          label: each.label,
+          label: [each.label, isGone(each) && " (deleted)"],
           href: link({ variant: each.id }),
           current: each === variant,
         })),
       ),
-    record && notice(record, variant.record, link({ variant: variant.id })),
+    record && notices(context, record, variant.record),
     h(
       "div.split",
       h(
         "div",
         record
           ? [recordBody(context, record), card("History", later(historyOf(api, catalog.address(record))))]
-          : nothingIn(variant ?? tab),
-        deletions,
+          : nothingIn(tab, variant, place),
       ),
       h(
         "aside",
-        card("Related", later(relatedTo(context, subject, [...contents.values()].flat()))),
+        card("Related", later(relatedTo(context, subject, [...contents.values()].flat().filter(isLive)))),
         record && recordFacts(record),
       ),
     ),
+    erased.length > 0 && later(ledger(api, subject)),
   ];
 }
 
-/** The subject's live records by content type, with deleted ones where the link asks for what is gone. */
-async function read({ api, catalog, place }, subject) {
-  const live = await api.get("api/data/subject", subject).catch(nullOn("RECORD_NOT_FOUND"));
-  const contents = new Map(Object.entries(live?.contents ?? {}));
-  const content = contentOf(catalog.type(subject.objectType), place.content);
-  const records = contents.get(content.id) ?? [];
-  const isAskedFor = (record) => !place.variant || variantOf(content, record) === place.variant;
-  if ((place.content || !live) && !records.some(isAskedFor)) {
-    const { items } = await api.get("api/data/content", {
-      ...subject,
-      contentType: content.id,
-      variant: place.variant,
-      state: "deleted",
-    });
-    if (items.length) contents.set(content.id, [...records, ...items]);
+const crumbs = (type, recordId) =>
+  h(
+    "p.crumbs",
+    h("a", { href: hrefThen({ page: "records", type: type.id }) }, type.name),
+    " / ",
+    code(recordId),
+  );
+
+/** The one that the link names, else the first with a live record, else with a deleted one. */
+const chosen = (items, named, variantsOf) =>
+  items.find((each) => each.id === named) ??
+  items.find((each) => variantsOf(each).some(({ record }) => record && isLive(record))) ??
+  items.find((each) => variantsOf(each).some(isGone)) ??
+  items[0];
+
+const isGone = ({ record, erasure }) => (record ? !isLive(record) : Boolean(erasure));
+
+/** A reference may name a subject by an identifier, and a pasted id may have spaces around it. */
+async function unknown(context, type) {
+  const { api, place } = context;
+  const id = place.id ?? "";
+  const named = await subjectsNamed(api, id, [type]);
+  if (named.length === 1 && named[0].recordId !== id && !context.isRenamed) {
+    respell(Object.assign(place, { id: named[0].recordId }));
+    return subjectPage({ ...context, isRenamed: true });
   }
-  return { title: contents.get(content.id)?.[0].concept.title, missingRequired: [], ...live, contents };
+  const search = h("a", { href: href({ page: "lookup", id }) }, "Search for it");
+  const advice =
+    named.length > 1 ? "Several have it as an identifier. " : "An untracked delete leaves no trace. ";
+  return [
+    crumbs(type, id),
+    h("h1", "No such subject"),
+    momentNotice(place),
+    place.at
+      ? empty("No record had this id at that moment.", search)
+      : empty("No record has this id.", advice, search),
+  ];
 }
 
 function atRevision({ api, catalog, place: { revision } }, latest) {
@@ -107,30 +123,35 @@ function atRevision({ api, catalog, place: { revision } }, latest) {
     : latest;
 }
 
-function notice(record, latest, latestHref) {
-  if (record.revision !== latest.revision) {
-    return h(
-      "p.notice",
-      `This is revision ${record.revision} of ${latest.revision}. `,
-      h("a", { href: latestHref }, "Show the latest"),
-    );
-  }
-  const { deletion } = record._system;
-  return (
-    deletion &&
-    h(
-      "p.notice",
-      `Deleted by ${deletion.by} at `,
-      time(deletion.deletedAt),
-      ". Queries of the present leave it out.",
-    )
-  );
+function notices({ catalog, place }, record, latest) {
+  const { deletion, modifiedAt } = record._system;
+  const link = (label, more) =>
+    h("a", { href: subjectHref(record, { ...catalog.tabOf(record), ...more }) }, label);
+  return [
+    record.revision !== latest.revision &&
+      h(
+        "p.notice",
+        `This is revision ${record.revision}${place.at ? "" : ` of ${latest.revision}`}. `,
+        link("Show the latest", { at: null, axis: null }),
+        !deletion && [", or ", link("everything as it was stored then", { at: modifiedAt, axis: "tx" })],
+        ".",
+      ),
+    deletion && deletedNotice(deletion, "Queries of the present leave it out."),
+  ];
 }
 
-const nothingIn = (tab) =>
-  tab
-    ? empty(`There is no ${tab.label} record.`, "It shows here once an agent writes one.")
-    : empty(
-        "This subject’s records are all in hidden tabs.",
-        "Open them from the type’s records, under their content type.",
-      );
+const deletedNotice = ({ by, deletedAt }, consequence) =>
+  h("p.notice", "Deleted by ", h("bdi", by), " at ", time(deletedAt), `. ${consequence}`);
+
+function nothingIn(tab, variant, place) {
+  if (variant?.erasure)
+    return deletedNotice(variant.erasure, "Its revisions were erased; the ledger has the rest.");
+  if (!tab) {
+    const advice = "Open them from the type’s records, under their content type.";
+    return empty("This subject’s records are all in hidden tabs.", advice);
+  }
+  const { label } = variant?.id ? variant : tab;
+  return place.at
+    ? empty(`There was no ${label} record at that moment.`)
+    : empty(`There is no ${label} record.`, "It shows here once an agent writes one.");
+}

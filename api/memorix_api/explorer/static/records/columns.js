@@ -1,16 +1,18 @@
-// Choosing a table's columns. A column is `{path, at, label, kind}`: a query names `path`, a record holds it `at`.
+// Choosing a table's columns. A column is `{path, at, label, kind, element, isTime}`: a query names `path`, a record
+// holds it `at`, and `element` is the kind of a list's elements. Values of several kinds have none.
 
-import { asText, fingerprint, kindOf, pathTo, valueAt } from "../json.js";
+import { asText, fingerprint, kindOf, labelOf, pathTo, valueAt } from "../json.js";
 import { chosenPaths, conditionsOf } from "./query.js";
 
 /** In characters: what the default columns may take together, and what one can. */
 const ROOM = 80;
 const WIDEST = 26;
 const GUTTER = 4;
-const MOST_OFFERED = 60;
+const MOST_OFFERED = 100;
 const PROSE = 70;
 const LEAST_WORTH = 0.1;
 const KINDS = { date: "string", datetime: "string", recordId: "string" };
+const DATE = /^\d{4}-\d\d-\d\d($|T)/;
 
 export const TITLE = { path: "concept.title", at: "concept.title", label: "Title", kind: "string" };
 export const RECORD_ID = { path: "recordId", at: "recordId", label: "Record id", kind: "string" };
@@ -19,31 +21,31 @@ export const MODIFIED = {
   at: "_system.modifiedAt",
   label: "Modified",
   kind: "string",
+  valueType: "datetime",
+  isTime: true,
 };
 
-/** The declared fields, then what else these records hold in `data`, each with its `worth` as a column. */
-export function offeredColumns(declared, records) {
+/** The declared fields, then what else these records and the sampled `paths` hold in `data`, each with its `worth`. */
+export function offeredColumns(declared, records, paths) {
   const fields = new Map(declared.map((field) => [field.path, { ...field, isDeclared: true }]));
-  for (const record of records.filter((each) => !each.properties)) {
-    for (const path of Object.keys(record.data)
-      .filter(Boolean)
-      .map((key) => pathTo("data", key))) {
-      if (!fields.has(path) && fields.size < MOST_OFFERED) fields.set(path, { path });
-    }
+  const sampled = new Map(paths.map((each) => [each.path, each]));
+  const inData = records
+    .filter((record) => !record.properties)
+    .flatMap((record) => Object.keys(record.data).filter(Boolean))
+    .map((key) => pathTo("data", key));
+  const nested = paths.filter(
+    ({ path, types }) => /^data\./.test(path) && !path.includes("[]") && `${types}` !== "object",
+  );
+  for (const path of [...inData, ...nested.map((each) => each.path)]) {
+    if (!fields.has(path) && fields.size < MOST_OFFERED) fields.set(path, { path });
   }
   return [...fields.values()].map((field) => {
     const column = columnAt(field.path, field);
     const values = records.map((record) => valueAt(record, column.at));
-    const seen = values.find((value) => value != null);
-    const kind = ["string", "number", "boolean"].includes(field.valueType)
-      ? field.valueType
-      : seen === undefined
-        ? KINDS[field.valueType]
-        : kindOf(seen);
     const longest = Math.max(column.label.length / 2, ...values.map((value) => asText(value)?.length ?? 0));
     return {
       ...column,
-      kind,
+      ...natureOf(field, values, sampled),
       width: Math.min(WIDEST, longest) + GUTTER,
       worth: worthOf(values, records, field.isDeclared),
     };
@@ -62,7 +64,25 @@ export function columnsOf(offered, place) {
   return paths.map((path) => offered.find((each) => each.path === path) ?? columnAt(path));
 }
 
-export const labelOf = (path) => path.replace(/^data\./, "").replaceAll("\\.", ".");
+function natureOf({ path, valueType }, values, sampled) {
+  const kindsAt = (at, seen) =>
+    new Set(
+      [...seen.map(kindOf), ...(sampled.get(at)?.types ?? [])].filter(
+        (kind) => !["null", "undefined"].includes(kind),
+      ),
+    );
+  const only = (kinds) => (kinds.size === 1 ? [...kinds][0] : undefined);
+  const kinds = kindsAt(path, values);
+  if (valueType === "array" || kinds.has("array"))
+    return { kind: "array", element: only(kindsAt(`${path}[]`, values.filter(Array.isArray).flat())) };
+  const texts = [...values, ...(sampled.get(path)?.examples ?? [])].filter((each) => each != null);
+  return {
+    kind: ["string", "number", "boolean"].includes(valueType) ? valueType : (KINDS[valueType] ?? only(kinds)),
+    isTime:
+      ["date", "datetime"].includes(valueType) ||
+      (texts.length > 0 && texts.every((each) => DATE.test(asText(each)))),
+  };
+}
 
 const columnAt = (path, field = {}) => ({ at: path, ...field, path, label: labelOf(path) });
 

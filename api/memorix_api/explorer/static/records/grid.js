@@ -37,16 +37,11 @@ function header({ path, label }, place) {
 const breakable = (label) => label.split(/(?<=[a-z_])(?=[A-Z])|(?<=_)/).map((word) => [word, h("wbr")]);
 
 function titleCell(record, catalog, place) {
-  const { contentType, variant } = catalog.address(record);
-  const target = subjectHref(record, {
-    content: contentType,
-    variant,
-    revision: place.at && record.revision,
-  });
+  const tab = catalog.tabOf(record);
   return [
-    h("a", { href: target }, record.concept.title),
+    h("a", { href: subjectHref(record, tab) }, record.concept.title),
     record.objectType !== place.type && badge(record.objectType, record.dataCategory),
-    variant && badge(variant),
+    tab.variant && badge(tab.variant),
     record._system.state !== "active" && badge(record._system.state, "changed"),
     h("code.under", { title: record.recordId }, record.recordId),
   ];

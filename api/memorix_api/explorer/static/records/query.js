@@ -1,7 +1,9 @@
-// From a place in the URL to the parts of a query.
+// From a place in the URL to the parts of a query, and from the service's pointers back to words.
 
-import { Refusal } from "../api.js";
-import { parse } from "../json.js";
+import { Refusal, listIn } from "../api.js";
+import { h } from "../dom.js";
+import { momentOf } from "../moment.js";
+import { filterOf, wordsOf } from "./operators.js";
 
 /** The place with some changes, on its first page. */
 export const refined = (place, changes) => ({ ...place, ...changes, cursor: null, skipped: null });
@@ -18,7 +20,7 @@ export const chosenPaths = (place) =>
   place.columns ? listIn(place.columns, (each) => typeof each === "string") : null;
 
 export function selectionOf(place) {
-  const all = conditionsOf(place).map(([path, operator, operand]) => ({ [path]: { [operator]: operand } }));
+  const all = conditionsOf(place).map(filterOf);
   if (place.text)
     all.push({ $or: ["concept.title", "recordId"].map((path) => ({ [path]: { $contains: place.text } })) });
   return { where: all.length ? { $and: all } : undefined, ...momentOf(place) };
@@ -26,23 +28,28 @@ export function selectionOf(place) {
 
 export const orderOf = ({ sort, order = "asc" }) => (sort ? { sort: [{ path: sort, order }] } : {});
 
-export function momentOf({ at, axis }) {
-  if (!at) return {};
-  // A date, or a time with no zone, is in UTC. Anything else is for the service to judge.
-  const [, date, minute = "00:00", second = ":00"] =
-    at.match(/^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:[\d.]+)?)?(?: UTC)?$/) ?? [];
-  return { [axis === "tx" ? "atTxTime" : "atValidTime"]: date ? `${date}T${minute}${second}Z` : at };
+/** A refusal of a query, naming what the reader set in place of the pointer. */
+export function inWords(error, place) {
+  const [issue] = error.issues ?? [];
+  const part = issue && partAt(issue.path, place);
+  if (!part) return error;
+  return new Refusal({
+    code: error.code,
+    request_id: error.requestId,
+    message: `${part} cannot be used: ${issue.message}.`,
+    next: "Change it, or remove it.",
+  });
 }
 
-function listIn(text, isItem) {
-  try {
-    const list = parse(text ?? "[]");
-    if (list.every(isItem)) return list;
-  } catch {
-    // Reported below, like any other value of the wrong shape.
-  }
-  throw new Refusal({
-    message: "This link is damaged.",
-    next: "It may have been cut short. Open the type from the list.",
-  });
+export const warningsOf = ({ warnings = [] }, place) =>
+  warnings.map(({ path, message }) => h("p.notice", `${partAt(path, place) ?? "Note"}: ${message}.`));
+
+function partAt(pointer, place) {
+  const [, key, , index] = pointer.split("/");
+  const condition = key === "where" && conditionsOf(place)[index];
+  if (condition) return `The filter “${wordsOf(condition)}”`;
+  if (["atValidTime", "atTxTime"].includes(key)) return `The moment “${place.at}”`;
+  const chart = "The chart";
+  const parts = { where: "The filter", sort: "The order", cursor: "This page’s link", search: "The search" };
+  return { ...parts, groupBy: chart, unwind: chart, measures: chart }[key];
 }

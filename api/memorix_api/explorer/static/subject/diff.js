@@ -1,29 +1,45 @@
 // Showing a changed value: which elements of a list, and which words of a text.
 
-import { fingerprint, valueAt } from "../json.js";
+import { fingerprint, kindOf, own, pathTo } from "../json.js";
 
-const MOST_CELLS = 4_000_000;
+const MOST_EDITS = 2000;
 
-/** `[{path, before, after}]` for a path that the service says has changed. A side that lacks it is undefined. */
-export function changesAt(path, ...records) {
-  const [before, after] = records.map((record) => valueAt(record, path));
-  return Array.isArray(before) && Array.isArray(after) ? elementChanges(before, after, path) : [{ path, before, after }];
+const segmenter = new Intl.Segmenter("en", { granularity: "word" });
+
+/** `[{path, before, after}]` within a value that has changed. A side that lacks it is undefined. */
+export function changesIn(path, before, after) {
+  const areBoth = (kind) => kindOf(before) === kind && kindOf(after) === kind;
+  if (areBoth("array")) return elementChanges(path, before, after);
+  if (!areBoth("object")) return fingerprint(before) === fingerprint(after) ? [] : [{ path, before, after }];
+  const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
+  return [...keys].flatMap((key) => changesIn(pathTo(path, key), own(before, key), own(after, key)));
 }
 
 /** An insertion is one change, not one for every element that it moves. */
-function elementChanges(before, after, path) {
+function elementChanges(path, before, after) {
   return gaps(before.map(fingerprint), after.map(fingerprint)).flatMap(({ from, to, removed, added }) =>
-    Array.from({ length: Math.max(removed, added) }, (_, step) => ({
-      path: `${path}[${(step < added ? to : from) + step}]`,
-      before: step < removed ? before[from + step] : undefined,
-      after: step < added ? after[to + step] : undefined,
-    })),
+    Array.from({ length: Math.max(removed, added) }, (_, step) =>
+      changesIn(
+        `${path}[${(step < added ? to : from) + step}]`,
+        step < removed ? before[from + step] : undefined,
+        step < added ? after[to + step] : undefined,
+      ),
+    ).flat(),
   );
+}
+
+/** Each with the spaces after it. Scripts that are written without spaces have words too. */
+export function wordsIn(text) {
+  return (text.match(/\S+\s*|\s+/g) ?? []).flatMap((run) => {
+    if (/^\w*\s*$/.test(run)) return run;
+    const words = Array.from(segmenter.segment(run.trimEnd()), (each) => each.segment);
+    return words.with(-1, words.at(-1) + run.slice(run.trimEnd().length));
+  });
 }
 
 /** Runs of words, each `{kept}` or `{removed, added}`. */
 export function wordChanges(before, after) {
-  const [old, fresh] = [before, after].map((text) => text.match(/\S+\s*|\s+/g) ?? []);
+  const [old, fresh] = [before, after].map(wordsIn);
   const runs = [];
   let next = 0;
   for (const { from, to, removed, added } of gaps(old, fresh)) {
@@ -37,29 +53,36 @@ export function wordChanges(before, after) {
   return [...runs, { kept: old.slice(next).join("") }];
 }
 
-/** Where two lists part, around their longest common subsequence. Past a size, all but their common ends is one gap. */
+/**
+ * Where two lists part, by Myers's method, whose cost follows the edits and not the lengths. Past too many, all is one gap.
+ * A path is the furthest that a number of edits gets on one diagonal: to `i` in `a`, with its `last` edit.
+ */
 function gaps(a, b) {
-  let [start, endA, endB] = [0, a.length, b.length];
-  while (start < endA && start < endB && a[start] === b[start]) start++;
-  while (start < endA && start < endB && a[endA - 1] === b[endB - 1]) [endA, endB] = [endA - 1, endB - 1];
-  const [rows, width] = [endA - start, endB - start];
-  if (rows * width > MOST_CELLS) return [{ from: start, to: start, removed: rows, added: width }];
-  const common = Array.from({ length: rows + 1 }, () => new Uint16Array(width + 1));
-  const same = (i, j) => i < rows && j < width && a[start + i] === b[start + j];
-  for (let i = rows - 1; i >= 0; i--) {
-    for (let j = width - 1; j >= 0; j--) {
-      common[i][j] = same(i, j) ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+  const paths = new Map([[1, { i: 0 }]]);
+  for (let edits = 0; edits <= MOST_EDITS; edits++) {
+    for (let diagonal = -edits; diagonal <= edits; diagonal += 2) {
+      const [lower, upper] = [paths.get(diagonal - 1), paths.get(diagonal + 1)];
+      const adds = diagonal === -edits || (diagonal < edits && lower.i < upper.i);
+      const { i: from, last: earlier } = adds ? upper : lower;
+      let i = adds ? from : from + 1;
+      const last = edits ? { from, to: i - diagonal - Number(adds), adds, earlier } : undefined;
+      while (i < a.length && i - diagonal < b.length && a[i] === b[i - diagonal]) i++;
+      if (i >= a.length && i - diagonal >= b.length) return merged(last);
+      paths.set(diagonal, { i, last });
     }
   }
+  return [{ from: 0, to: 0, removed: a.length, added: b.length }];
+}
+
+/** Edits that touch are one gap. */
+function merged(last) {
   const found = [];
-  for (let i = 0, j = 0; i < rows || j < width; i++, j++) {
-    const [from, to] = [i, j];
-    while ((i < rows || j < width) && !same(i, j)) {
-      if (j === width || (i < rows && common[i + 1][j] >= common[i][j + 1])) i++;
-      else j++;
-    }
-    if (i > from || j > to)
-      found.push({ from: start + from, to: start + to, removed: i - from, added: j - to });
+  for (let edit = last; edit; edit = edit.earlier) {
+    const [removed, added] = edit.adds ? [0, 1] : [1, 0];
+    const next = found.at(-1);
+    const touches = next?.from === edit.from + removed && next.to === edit.to + added;
+    const rest = touches ? found.pop() : { removed: 0, added: 0 };
+    found.push({ from: edit.from, to: edit.to, removed: removed + rest.removed, added: added + rest.added });
   }
-  return found;
+  return found.reverse();
 }

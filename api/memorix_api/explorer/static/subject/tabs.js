@@ -1,15 +1,18 @@
 // A subject's tabs, as its content types' `presentation` asks for them.
 
 import { variantOf } from "../catalog.js";
+import { asNumber } from "../json.js";
 
 /**
- * `[{id, label, variants: [{id, label, record?}]}]`. `contents` maps a content type to its records.
+ * `[{id, label, variants: [{id, label, record?, erasure?}]}]`, where an erasure is the ledger's last entry.
  * The content type and variant that a link names have a tab whatever its presentation says.
  */
-export function tabsOf(type, contents, named) {
+export function tabsOf(type, { contents, erased }, named) {
+  const erasures = Map.groupBy(erased, (entry) => entry.contentType);
   const isShown = ({ id, presentation }) => {
     const when = presentation?.tab ?? "whenPresent";
-    return id === named.content || when === "always" || (when === "whenPresent" && contents.has(id));
+    const isPresent = contents.has(id) || erasures.has(id);
+    return id === named.content || when === "always" || (when === "whenPresent" && isPresent);
   };
   const tabs = type.contentTypes.filter(isShown).map((content) => ({
     id: content.id,
@@ -18,22 +21,25 @@ export function tabsOf(type, contents, named) {
     variants: variantsOf(
       content,
       contents.get(content.id) ?? [],
-      content.id === named.content && named.variant,
+      erasures.get(content.id) ?? [],
+      content.id === named.content && named.variant !== undefined ? [named.variant] : [],
     ),
   }));
   return tabs.sort(byOrder);
 }
 
-function variantsOf(content, records, named) {
+function variantsOf(content, records, erasures, named) {
+  const erased = new Map(erasures.map((entry) => [entry.variant, entry]));
   const held = new Map(records.map((record) => [variantOf(content, record), record]));
   const presented = new Map((content.presentation?.values ?? []).map((each) => [each.value, each]));
-  const promised = (id) => held.has(id) || content.presentation.tab === "always";
-  return [...new Set([...[...presented.keys()].filter(promised), ...held.keys(), ...(named ? [named] : [])])]
+  const promised = (id) => held.has(id) || erased.has(id) || content.presentation.tab === "always";
+  return [...new Set([...[...presented.keys()].filter(promised), ...held.keys(), ...erased.keys(), ...named])]
     .map((id) => ({
       id,
       label: presented.get(id)?.label || id || "default",
       order: presented.get(id)?.order,
       record: held.get(id),
+      erasure: erased.get(id),
     }))
     .sort(byOrder);
 }
@@ -41,4 +47,4 @@ function variantsOf(content, records, named) {
 /** Those with no order follow, as they were declared. */
 const byOrder = (a, b) => rank(a) - rank(b);
 
-const rank = ({ order }) => (order == null ? Number.MAX_VALUE : Number(JSON.stringify(order)));
+const rank = ({ order }) => (order == null ? Number.MAX_VALUE : asNumber(order));

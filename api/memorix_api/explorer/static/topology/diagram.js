@@ -16,7 +16,7 @@ const ruler = document.createElement("canvas").getContext("2d");
 
 /** `setNote(id, text)` writes the second line of a type's box. */
 export function diagram(graph) {
-  for (const box of graph.boxes) measure(box);
+  for (const box of graph.boxes) Object.assign(box, fitted(box.label, box.kind === "type" ? TYPE : JOINT));
   const { width, height } = layOut(
     graph,
     Math.max(TYPE.width, Math.min(innerWidth - 240, 1400) - PAGE_MARGINS),
@@ -25,11 +25,6 @@ export function diagram(graph) {
     ...graph.lines.map((line) => [line, curve(line)]),
     ...graph.boxes.map((box) => [box, shape(box)]),
   ]);
-  const arrow = svg(
-    "marker",
-    { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" },
-    svg("path", { d: "M0 0 8 4 0 8z" }),
-  );
   const [outerWidth, outerHeight] = [width + 2 * MARGIN, height + 2 * MARGIN];
   const drawing = svg(
     "svg",
@@ -38,7 +33,7 @@ export function diagram(graph) {
       role: "group",
       "aria-label": "Object types and what joins them",
     },
-    arrow,
+    arrowhead(),
     [...drawn.values()],
   );
   Object.assign(drawing.style, { maxWidth: `${outerWidth}px`, minWidth: `${outerWidth * SMALLEST_SCALE}px` });
@@ -50,14 +45,21 @@ export function diagram(graph) {
   };
 }
 
-function measure(box) {
-  const { least, width, height, font } = box.kind === "type" ? TYPE : JOINT;
+export const arrowhead = () =>
+  svg(
+    "marker",
+    { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" },
+    svg("path", { d: "M0 0 8 4 0 8z" }),
+  );
+
+/** The size of a label's box, and as much of its `text` as fits. */
+export function fitted(label, { least, width, height, font }) {
   ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
   const span = (text) => ruler.measureText(text).width + 2 * PADDING;
-  const letters = [...box.label].slice(0, width);
-  box.text = box.label;
-  while (span(box.text) > width && letters.pop()) box.text = `${letters.join("")}…`;
-  Object.assign(box, { height, width: Math.max(least, span(box.text)) });
+  const letters = [...label].slice(0, width);
+  let text = label;
+  while (span(text) > width && letters.pop()) text = `${letters.join("")}…`;
+  return { text, height, width: Math.max(least, span(text)) };
 }
 
 function shape(box) {
