@@ -54,6 +54,7 @@ class DirectoryRequest(Shape):
     value: Annotated[Text | None, Field(description="An identifier's value, in place of `recordId`.")] = None
     kind: Text | None = None
     issuer: Text | None = None
+    include_deleted: bool = Field(False, description="Also finds logically deleted records.")
 
 
 class DeletionsRequest(Paged):
@@ -130,18 +131,23 @@ class Reader:
     ) -> replies.Items[replies.DirectoryEntry]:
         scope.require(Grant.READ)
         visible, tenant = await self._catalogs.visible(scope), Tenant(self._client, scope.org)
+        deleted_too = request.include_deleted
         if request.record_id and not (request.value or request.kind or request.issuer):
             entries = await records.directory_entries(
-                tenant, [checked_key(request.record_id, Limit.RECORD_ID, "/recordId")]
+                tenant, [checked_key(request.record_id, Limit.RECORD_ID, "/recordId")], deleted_too
             )
         elif request.value and not request.record_id:
             subjects = {
                 Subject(address.object_type, address.record_id)
-                for address, entry in await records.directory_entries_holding(tenant, request.value)
+                for address, entry in await records.directory_entries_holding(
+                    tenant, request.value, deleted_too
+                )
                 if visible.sees_row(address)
                 and any(_identifies(each, request) for each in entry["identifiers"])
             }
-            entries = await records.directory_entries(tenant, {subject.record_id for subject in subjects})
+            entries = await records.directory_entries(
+                tenant, {subject.record_id for subject in subjects}, deleted_too
+            )
             entries = [each for each in entries if (each[0].object_type, each[0].record_id) in subjects]
         else:
             raise MemorixError(
@@ -207,7 +213,9 @@ def _subjects(visible: Visible, entries: list[tuple[Address, JsonObject]]) -> li
     items: list[replies.DirectoryEntry] = []
     for subject, rows in groupby(sorted(entries, key=subject_of), subject_of):
         titles: dict[str, str] = {}
-        for address, entry in rows:
+        held = list(rows)
+        live = [(address, entry) for address, entry in held if "deleted" not in entry]
+        for address, entry in live or held:
             titles.setdefault(address.content_type, entry["title"])
         leading = visible.route(subject.object_type)
         title = titles.get(leading.id) or next(iter(titles.values()))
@@ -220,4 +228,6 @@ def _subjects(visible: Visible, entries: list[tuple[Address, JsonObject]]) -> li
                 "contentTypes": list(titles),
             }
         )
+        if not live:
+            items[-1]["deleted"] = True
     return items

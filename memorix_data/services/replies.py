@@ -135,6 +135,7 @@ class DirectoryEntry(TypedDict):
     dataCategory: str
     title: str
     contentTypes: list[str]
+    deleted: NotRequired[Annotated[bool, Field(description="Present if it has no live record.")]]
 
 
 class _Addressed(TypedDict):

@@ -94,20 +94,25 @@ async def ledger_page(tenant: Tenant, wanted: LedgerFilter, after: str, limit: i
     return await driver.find_page(tenant.ledger(owner.category), where, limit, packed=True, **options)
 
 
-async def directory_entries(tenant: Tenant, record_ids: Iterable[str]) -> list[tuple[Address, JsonObject]]:
+async def directory_entries(
+    tenant: Tenant, record_ids: Iterable[str], deleted_too: bool = False
+) -> list[tuple[Address, JsonObject]]:
     """The entries of these record ids' live rows, in order."""
     ranges = [{"_id": under(record_id)} for record_id in record_ids]
-    return await _entries(tenant, {"$or": ranges}) if ranges else []
+    return await _entries(tenant, {"$or": ranges}, deleted_too) if ranges else []
 
 
-async def directory_entries_holding(tenant: Tenant, value: str) -> list[tuple[Address, JsonObject]]:
+async def directory_entries_holding(
+    tenant: Tenant, value: str, deleted_too: bool
+) -> list[tuple[Address, JsonObject]]:
     """The entries of live rows that have, or once had, this identifier value."""
-    return await _entries(tenant, {"values": value})
+    return await _entries(tenant, {"values": value}, deleted_too)
 
 
-async def _entries(tenant: Tenant, where: JsonObject) -> list[tuple[Address, JsonObject]]:
-    live = where | {"deleted": {"$exists": False}}
-    page = await driver.find_page(tenant.directory, live, _MOST_ENTRIES, projection=["title", "identifiers"])
+async def _entries(tenant: Tenant, where: JsonObject, deleted_too: bool) -> list[tuple[Address, JsonObject]]:
+    wanted = where if deleted_too else where | {"deleted": {"$exists": False}}
+    kept = ["title", "identifiers", "deleted"]
+    page = await driver.find_page(tenant.directory, wanted, _MOST_ENTRIES, projection=kept)
     if page.cut_short:
         raise driver.too_expensive(f"limit of {_MOST_ENTRIES:,} directory entries")
     return sorted(

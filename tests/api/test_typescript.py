@@ -9,7 +9,7 @@ import pytest
 from memorix_api.app import ENDPOINTS
 from tests.shared import ROOT
 
-BODY = '["requestBody"]["content"]["application/json"]'
+BODY = 'NonNullable<paths["{}"]["{}"]["requestBody"]>["content"]["application/json"]'
 TOOLS = ["openapi-typescript@7", "openapi-fetch@0.17", "typescript@5"]
 
 
@@ -39,13 +39,13 @@ def test_the_examples_the_packs_the_demo_and_the_manuals_call_compile(app, tmp_p
     requests += [("POST", "/v1/query", each) for each in map(json.loads, queries) if "find" in each]
     known = app.openapi()["paths"]
     lines = [
-        f'const request{n}: paths["{path}"]["{method.lower()}"]{BODY} = {json.dumps(body)};'
+        f"const request{n}: {BODY.format(path, method.lower())} = {json.dumps(body)};"
         for n, (method, path, body) in enumerate(requests)
         if path in known
     ]
     assert len(lines) > 35
     [call] = re.findall(r"(?s)```ts\n(.*?)```", (ROOT / "docs" / "client.md").read_text(encoding="utf-8"))
-    wrong = '// @ts-expect-error\nmemorix.POST("/v1/query", { body: { limit: 1 } });'
+    wrong = '// @ts-expect-error\nmemorix.POST("/v1/query", { body: { limit: "one" } });'
     (tmp_path / "calls.ts").write_text("\n".join([call, wrong, *lines]), encoding="utf-8")
     (tmp_path / "openapi.json").write_text(json.dumps(app.openapi()))
     for command in (
