@@ -6,7 +6,7 @@ Of the rows that shared a value before the rule, the first in address order hold
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
@@ -80,13 +80,22 @@ class Holders:
     """Judges one round's writes in their order.
 
     A value is known only once its command has decided. So one that has not been looked up passes for now,
-    and is `asked`; if a holder turns up, storage has the round decided again.
+    and is `asked`; if a holder turns up, storage has the round decided again. Likewise, a row that is
+    `yielding` is trusted to give its values up within the round, so that an undo can swap two back.
     """
 
-    def __init__(self, slots: Mapping[Address, _Slot], outside: Mapping[UniqueValue, list[Address]]) -> None:
+    def __init__(
+        self,
+        slots: Mapping[Address, _Slot],
+        outside: Mapping[UniqueValue, list[Address]],
+        yielding: Container[Address],
+    ) -> None:
         self.asked: set[UniqueValue] = set()
         self._slots = slots
         self._outside = outside
+        self._yielding = yielding
+        self._takers: defaultdict[Address, list[tuple[UniqueValue, Address]]] = defaultdict(list)
+        """By yielding row: each value that was taken while it still held it, and by which row."""
         self._inside: defaultdict[UniqueValue, list[Address]] = defaultdict(list)
         """The round's own rows that have held each value at some moment."""
         self._indexed: set[ContentType] = set()
@@ -98,13 +107,31 @@ class Holders:
         values = values_in(route, address, row)
         self.asked.update(each for each in values if each not in self._outside)
         for value in values:
-            inside = (each for each in self._inside.get(value, ()) if self._holds(each, value))
+            inside = (each for each in self._among(value) if each == address or each not in self._yielding)
             holder = min((*self._outside.get(value, ()), *inside), default=address)
             if holder != address:
                 raise conflict(value, holder)
         for value in values:
+            for each in self._among(value):
+                if each != address and each in self._yielding:
+                    self._takers[each].append((value, address))
             if address not in self._inside[value]:
                 self._inside[value].append(address)
+
+    def stuck(self) -> set[Address]:
+        """The yielding rows that kept a value which another took, and all that then have to keep theirs."""
+        found = [
+            row for row, taken in self._takers.items() if any(self._holds(row, value) for value, _ in taken)
+        ]
+        stuck: set[Address] = set()
+        while found:
+            if (row := found.pop()) not in stuck:
+                stuck.add(row)
+                found += (taker for _, taker in self._takers.get(row, ()))
+        return stuck
+
+    def _among(self, value: UniqueValue) -> Iterator[Address]:
+        return (each for each in self._inside.get(value, ()) if self._holds(each, value))
 
     def _index(self, route: ContentType) -> None:
         self._indexed.add(route)

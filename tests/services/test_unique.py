@@ -10,6 +10,7 @@ from memorix_data.rules.expiring import Expire
 from memorix_data.scope import Scope
 from memorix_data.storage.writing.unique import UniqueGuard
 from tests.service import CONTENT, Api, address, collections_holding, content_type, object_type, pack, record
+from tests.services.runs.running import counted, undo
 
 BATCH = f"{CONTENT}/batch"
 
@@ -139,6 +140,29 @@ async def test_expiry_and_erasure_free_the_value_and_leave_nothing_of_it(api, ru
     assert not collections_holding(mongo, api.org, "fleeting")
     assert not mongo[f"{api.org}-memorix-operational"]["unique-locks"].count_documents({})
     await api.write(record("third", {"v": "fleeting"}, "things/hidden"))
+
+
+async def test_an_undo_hands_values_back_in_circles_and_chains_but_never_to_two(api):
+    before = {name: f"undo-{name}" for name in "abcdefghij"}
+    # A swap, a circle, a chain, and a chain whose last record someone else goes on to change.
+    moves = dict(zip("abcdefghij", "badecxfyhi", strict=True))
+    await api.batch([record(f"undo-{name}", {"v": value}) for name, value in before.items()])
+    items = [setting(f"undo-{name}", f"undo-{other}") for name, other in moves.items()]
+    await api.batch(items, atomic=True, runId="moved")
+    await api.patch(record("undo-j"), set={"data.other": 1})
+
+    async def held():
+        return "".join([(await api.read(record(f"undo-{name}")))["data"]["v"][-1] for name in before])
+
+    tried, run = await undo(api, "moved", dryRun=True), await undo(api, "moved")
+    assert counted(tried) == counted(run) == {"updated": 7, "failed": 3}
+    assert [each["error"]["code"] for each in run["failures"]] == [
+        *["UNIQUE_CONFLICT"] * 2,
+        "REVISION_CONFLICT",
+    ]
+    assert await held() == "abcdefgyhi"
+    await undo(api, run["runId"])
+    assert await held() == "badecxfyhi"
 
 
 async def test_the_rule_holds_in_an_imported_org(api, new_org):

@@ -61,7 +61,7 @@ async def commit(
         for together in rounds(commands):
             before, again = tally, True
             while again:
-                state = guard.watch(await load_state(tenant, together, fence.now, session, whole))
+                state = guard.watch(together, await load_state(tenant, together, fence.now, session, whole))
                 if books:
                     placed = [(each, parts.get(n)) for n, each in enumerate(together, len(results))]
                     await books.load(placed, state)

@@ -15,6 +15,7 @@ from memorix_data.format.values import Json
 from memorix_data.grammar.predicates import AnyOf, Comparison, Predicate, Term
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Outcome, Result, RowCommand, State
+from memorix_data.rules.undoing import Revert
 from memorix_data.rules.uniqueness import EndState, Holders, UniqueValue, taken_by, unique_value
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Filter, Session
@@ -39,15 +40,22 @@ class UniqueGuard:
         self._end = EndState() if atomic else None
         self._outside: dict[UniqueValue, list[Address]] = {}
         """The holders that are not among the current round's rows."""
+        self._stuck: set[Address] = set()
 
-    def watch(self, state: State) -> State:
+    def watch(self, commands: Sequence[Command], state: State) -> State:
         if self._end is None:
-            state.holders = Holders(state.slots, self._outside)
+            yielding = {each.address for each in commands if type(each) is Revert} - self._stuck
+            state.holders = Holders(state.slots, self._outside, yielding)
         return state
 
     async def overlooked(self, state: State) -> bool:
         """Whether a value that the round let pass has a holder, so that it has to be decided again."""
-        if not (state.holders and state.holders.asked):
+        if not state.holders:
+            return False
+        if stuck := state.holders.stuck():
+            self._stuck |= stuck
+            return True
+        if not state.holders.asked:
             return False
         found = await self._holders(state.holders.asked, len(state.slots) + 1)
         outside = {
