@@ -81,7 +81,7 @@ class Holders:
 
     A value is known only once its command has decided. So one that has not been looked up passes for now,
     and is `asked`; if a holder turns up, storage has the round decided again. Likewise, a row that is
-    `yielding` is trusted to give its values up within the round, so that an undo can swap two back.
+    `yielding` is trusted to give its values up within the round, so that a run can swap two.
     """
 
     def __init__(

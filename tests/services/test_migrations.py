@@ -310,6 +310,15 @@ async def test_a_backfill_lists_the_duplicates_which_then_have_to_give_their_val
     ]
 
 
+async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_another(api):
+    await api.ensure(shop())
+    await api.batch([record(name, {"n": n}) for name, n in {"a": 1, "b": 100, "c": 2, "d": 2}.items()])
+    both = shop(migration(), fields=[{"path": "data.n", "valueType": "number", "unique": True}])
+    assert (await api.ensure(both, dryRun=True, migrate=True))["impact"][0]["failing"] == 1
+    assert failures(await migrate(api, both)) == [("d", "UNIQUE_CONFLICT")]
+    assert [data["n"] for data in (await stored(api)).values()] == [100, 10_000, 200, 2]
+
+
 async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_record_once(tmp_path):
     """On a MongoDB of its own, where the first worker to start is the one that carries runs on."""
     expected = {str(n): n * 100 for n in range(1, 2001)}

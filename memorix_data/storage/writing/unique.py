@@ -15,6 +15,7 @@ from memorix_data.format.values import Json
 from memorix_data.grammar.predicates import AnyOf, Comparison, Predicate, Term
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Outcome, Result, RowCommand, State
+from memorix_data.rules.conforming import Migrate
 from memorix_data.rules.undoing import Revert
 from memorix_data.rules.uniqueness import EndState, Holders, UniqueValue, taken_by, unique_value
 from memorix_data.storage import driver
@@ -44,7 +45,7 @@ class UniqueGuard:
 
     def watch(self, commands: Sequence[Command], state: State) -> State:
         if self._end is None:
-            yielding = {each.address for each in commands if type(each) is Revert} - self._stuck
+            yielding = {each.address for each in commands if isinstance(each, Revert | Migrate)} - self._stuck
             state.holders = Holders(state.slots, self._outside, yielding)
         return state
 
