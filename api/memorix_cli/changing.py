@@ -103,6 +103,7 @@ def undo(
     """Put each record and link back as it was before a run. An undo can be undone too."""
     start = partial(invocation.client.undo, run_id, **_options(reason, step_id, take_over=take_over))
     tried = start(dry_run=True)
+    warn(warnings_of(tried))
     # With no record to change, an undo still closes the run, and puts back its times and marks.
     if _shown(invocation, tried, last=dry_run):
         question = f"Undo {run_id}, changing {output.counted(_changes(tried), 'record')}?"

@@ -32,6 +32,8 @@ def test_a_migration_is_shown_asked_for_and_followed(tickets, write):
     done = tickets("pack", "ensure", file, other, "--migrate", answer="y\n")
     assert "migrate 3 records?" in done.stderr and "done: 3 updated" in done.stdout
     assert "runId" not in tickets.json("pack", "ensure", file, "--migrate")
+    [run] = tickets.json("runs", "--kind", "migration")["items"]
+    assert "MIGRATION_STAYS" in tickets("undo", run["runId"], "--dry-run").stderr
 
 
 def test_the_duplicates_of_a_new_unique_field_are_named(tickets, write):

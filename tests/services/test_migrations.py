@@ -84,7 +84,7 @@ async def test_a_record_takes_all_that_it_lacks_in_one_revision_and_once(api):
     both = shop(migration(), migration("rename", where={"n": {"$gt": 100}}, **renaming))
     waiting = await api.ensure(both)
     assert (codes(waiting), "runId" in waiting) == (["META-MIGRATION-DUE"] * 2, False)
-    assert (await api.patch(record("a"), set={"data.m": 0}))["record"]["data"]["n"] == 1
+    assert (await api.patch(record("a"), set={"data.m": 0}, runId="m"))["record"]["data"]["n"] == 1
 
     run = await migrate(api, both)
     assert (run["kind"], run["counts"]["updated"], run["failures"]) == ("migration", 2, [])
@@ -92,8 +92,11 @@ async def test_a_record_takes_all_that_it_lacks_in_one_revision_and_once(api):
     assert [each.get("runId") for each in await api.history(record("b"))] == [run["runId"], None]
     again = await api.ensure(both, migrate=True)
     assert (again["noop"], again["warnings"], "runId" in again) == (True, [], False)
-    await ended(api, await api.post(f"/api/runs/{run['runId']}/undo", {}))
-    assert (await stored(api))["b"] == {"n": 200, "new": "x"}
+    assert failures(await api.post("/api/runs/m/undo", {"dryRun": True})) == [("a", "REVISION_CONFLICT")]
+    undoing = await api.post(f"/api/runs/{run['runId']}/undo", {})
+    assert (codes(undoing), (await ended(api, undoing))["counts"]["unchanged"]) == (["MIGRATION_STAYS"], 2)
+    await ended(api, await api.post("/api/runs/m/undo", {}))
+    assert await stored(api) == {"a": {"n": 100}, "b": {"n": 200, "new": "x"}, "c": {}}
 
 
 async def test_with_no_rows_it_counts_as_applied_and_its_id_keeps_its_body(api):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.values import MISSING, JsonObject, same
 from memorix_data.rules.deleting import is_reversible
 from memorix_data.rules.requests import RunRequest, UpdateRequest
@@ -23,6 +23,10 @@ from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.transactions import transact_patiently
+
+_MIGRATION_STAYS = Issue(
+    "", "MIGRATION_STAYS", "an undo leaves a pack's migrations applied: to reverse one, write another"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +61,12 @@ class Bulk:
         scope.require(Grant.WRITE)
         scope.require(Grant.READ)
         tenant = Tenant(self.client, scope.org)
-        check_caller(await find_run(tenant, run_id), scope)
+        check_caller(target := await find_run(tenant, run_id), scope)
+        warnings = [_MIGRATION_STAYS.to_json()] if target["kind"] == "migration" else []
         now, options = await clock.now(self.client), request.model_dump(by_alias=True)
         trial = Assignment("", scope, {"undoes": run_id, "options": options | {"dryRun": True}}, now)
         if request.dry_run:
-            return await preview(self.writer, scope, self.undoing.steps(trial))
+            return {**await preview(self.writer, scope, self.undoing.steps(trial)), "warnings": warnings}
         if not request.allow_erase:
             await self._check_reversible(scope, self.undoing.erasing(trial))
         run = new_run(
@@ -79,7 +84,7 @@ class Bulk:
         await transact_patiently(self.client, work)
         await fences.pin(tenant, None)
         await runs.announce(tenant)
-        return {"runId": run["_id"], "warnings": []}
+        return {"runId": run["_id"], "warnings": warnings}
 
     async def _check_reversible(self, scope: Scope, steps: Steps) -> None:
         if count := (await preview(self.writer, scope, steps))["irreversible"]:
