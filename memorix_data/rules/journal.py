@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memorix_data.errors import MemorixError
-from memorix_data.format.address import Subject
 from memorix_data.format.times import Instant
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.rules.commands import (
@@ -124,9 +123,9 @@ class Book:
 
 def _note_subject(entry: JsonObject, command: RowCommand) -> None:
     """Where no ledger would keep a record's id, erasing its subject has to find it in the journal."""
-    profile, address = command.content_type.profile, command.address
+    profile = command.content_type.profile
     if profile and profile.deletion.mode == "untracked":
-        entry["subject"] = Subject(address.object_type, address.record_id).to_json()
+        entry["subject"] = command.address.to_json()
 
 
 def _count(entry: JsonObject, revision: int, valid_from: Instant) -> None:

@@ -14,7 +14,7 @@ from memorix_data.format.shapes import SentTime, Shape, Text
 from memorix_data.metadata.catalog import Catalog, ContentType
 from memorix_data.metadata.visible import Visible
 from memorix_data.rules.checks import Author
-from memorix_data.rules.commands import Command
+from memorix_data.rules.commands import Command, RowCommand
 from memorix_data.rules.erasure import Remnant, is_own, plan_erasure
 from memorix_data.rules.mutations import NO_OPTIONS
 from memorix_data.rules.requests import InRun
@@ -26,7 +26,7 @@ from memorix_data.storage.driver import Client
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.routes import pruned_before
 from memorix_data.storage.writing import fences
-from memorix_data.storage.writing.erasure import forget_in_runs, remnants_of
+from memorix_data.storage.writing.erasure import forget_in_runs, forget_rows, remnants_of
 from memorix_data.storage.writing.pruning import Prune
 
 _PURGES_AT_ONCE = 100
@@ -79,17 +79,24 @@ class Retention:
 
     async def _purge(self, scope: Scope, tenant: Tenant, subject: Subject, run_id: str | None) -> None:
         author = Author(scope.caller, NO_OPTIONS, "content")
+        commands: list[Command] = []
 
         def plan(remnants: list[Remnant], visible: Visible) -> list[Command]:
-            return plan_erasure(visible.catalog, subject, author, remnants)
+            commands[:] = plan_erasure(visible.catalog, subject, author, remnants)
+            return commands
 
         async with aclosing(remnants_of(tenant, subject)) as steps:
             async for remnants in steps:
                 for start in range(0, len(remnants), _PURGES_AT_ONCE):
                     step = partial(plan, remnants[start : start + _PURGES_AT_ONCE])
-                    for result in await self._writer.submit(scope, step, admitted=True, run_id=run_id):
+                    results = await self._writer.submit(scope, step, admitted=True, run_id=run_id)
+                    purged = []
+                    for command, result in zip(commands, results, strict=True):
                         if isinstance(result, MemorixError):
                             raise result
+                        if isinstance(command, RowCommand) and result.status == "deleted":
+                            purged.append(command.address)
+                    await forget_rows(tenant, purged)  # those about the subject have ids of their own
 
     async def prune(self, scope: Scope, request: PruneRequest) -> replies.Pruned:
         """Drop old history. Every query at or after `before`, on either time axis, keeps its answer."""

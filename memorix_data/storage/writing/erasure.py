@@ -1,6 +1,6 @@
 """Finding everything that an org holds of one subject."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from memorix_data.format.address import CATEGORIES, Address, Subject
@@ -38,6 +38,14 @@ async def forget_in_runs(tenant: Tenant, subject: Subject) -> None:
             {"failures": {"$elemMatch": failed}}, {"$pull": {"failures": failed}}
         )
         await tenant.journal.delete_many(_naming(subject, "subject"))
+
+
+async def forget_rows(tenant: Tenant, addresses: Sequence[Address]) -> None:
+    """The journal entries of these rows, if they are untracked."""
+    either = [{f"subject.{key}": part for key, part in each.to_json().items()} for each in addresses]
+    if either:
+        async with driver.patiently():
+            await tenant.journal.delete_many({"$or": either})
 
 
 def _naming(subject: Subject, path: str) -> JsonObject:

@@ -101,6 +101,8 @@ async def test_a_run_keeps_nothing_of_an_erased_record_and_reports_a_pruned_past
 async def test_erasing_a_subject_that_no_ledger_names_leaves_no_run_with_its_id(shared, mongo):
     some, run = Some(shared, "untracked"), fresh()
     await shared.batch([some.row("deleted", 1), some.row("live", 1), some.row("refused", "bad")], runId=run)
+    about = {"objectType": "untracked", "recordId": some.row("live")["recordId"]}
+    assert (await shared.batch([some.row("about", 1, subject=about)], runId=run))["counts"]["created"]
     await shared.delete(some.row("deleted"))
     assert {"run-journal", "run-tallies"} <= collections_holding(mongo, shared.org, some.prefix)
     for key in ("deleted", "live", "refused"):
