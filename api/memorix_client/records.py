@@ -160,9 +160,11 @@ class Records(Connection):
         value: str | None = None,
         kind: str | None = None,
         issuer: str | None = None,
+        include_deleted: bool | None = None,
     ) -> Steps[list[JsonObject]]:
         """The subjects that have this record id, or an identifier with this value."""
-        return self._items("/api/data/directory", record_id=record_id, value=value, kind=kind, issuer=issuer)
+        named = {"record_id": record_id, "value": value, "kind": kind, "issuer": issuer}
+        return self._items("/api/data/directory", **named, include_deleted=include_deleted)
 
     @iterator
     def deletions(
