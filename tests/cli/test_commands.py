@@ -57,7 +57,8 @@ def test_a_record_is_shown_with_its_history_and_deleted_once_confirmed(tickets, 
     address = ("tickets", "desk/id/T1")
     tickets("--caller", "kim", "land", write("a.json", [{"id": "T1", "title": "Ticket 1", "points": 5}]))
     newest = tickets("history", *address).stdout.splitlines()[2].split()
-    assert (newest[0], newest[3:]) == ("2", ["kim", "data.open,", "data.points"])
+    assert (newest[0], newest[3], newest[5:]) == ("2", "kim", ["data.open,", "data.points"])
+    assert newest[4].startswith("land-")
     tickets("delete", *address, answer="n\n", status=1)
     assert tickets.json("get", "tickets/snapshots", address[1], "--revision", 1)["data"]["points"] == 1
     assert "(logical)" in tickets("delete", *address, answer="y\n").stdout

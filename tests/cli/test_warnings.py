@@ -80,8 +80,7 @@ def test_digits_that_a_double_lacks_are_noticed(text):
 def test_a_rounded_number_is_stored_with_a_warning_that_names_its_place(tickets, write):
     row = '{"id": "T1", "a": [0.5, 0.1234567890123456789012345]}'
     for name, text in {"a.json": f"[\n{row}]", "a.jsonl": f"\n{row}"}.items():
-        assert tickets("land", write(name, text)).stderr.startswith(
-            "Warning: line 2, /a/1: 0.1234567890123456789012345 is rounded to 0.12345678901234568;"
-        )
+        told = tickets("land", write(name, text)).stderr
+        assert "Warning: line 2, /a/1: 0.1234567890123456789012345 is rounded to 0.12345678901234568;" in told
     assert tickets.json("get", "tickets", "desk/id/T1")["data"]["a"] == [0.5, 0.12345678901234568]
     assert "NUMBER_ROUNDED" in tickets("query", "tickets", "-w", "points=1.00000000000000000001").stderr
