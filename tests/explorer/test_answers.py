@@ -33,6 +33,8 @@ async def sales(lasting_api):
         | ({"kind": [7, "7", 7][n % 3]} if n else {})
         for n, text in enumerate(AWKWARD)
     ]
+    data[0] |= {"some": ["x", "x"]}
+    data[1] |= {"some": "x"}
     await api.batch([record(n, each) for n, each in enumerate(data)])
     return api
 
@@ -90,6 +92,12 @@ async def test_a_bar_leads_to_the_records_that_it_counts(page, visit, sales, cha
     await expect_bars(page, bars)
     await page.locator(".bar").nth(chosen).click()
     await expect(page.locator(".grid td:first-child a")).to_have_text(list(found))
+
+
+async def test_a_chart_of_a_list_says_what_it_counts_and_leaves_out(page, visit, sales):
+    await visit(sales, "records", type="things", by="data.some", where='[["data.n", "$lt", 1]]')
+    await expect_bars(page.get_by_label("Elements of some"), ["x: 2"])
+    await expect(page.locator("main")).to_contain_text("Left out: 2 records with no list")
 
 
 async def test_no_cell_of_a_download_runs_as_a_formula(page, visit, sales):

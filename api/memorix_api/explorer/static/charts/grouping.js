@@ -5,12 +5,14 @@ import { fill, h } from "../dom.js";
 import { asNumber, asText, fingerprint, labelOf } from "../json.js";
 import { card, counted, labelled, options, select } from "../parts.js";
 import { href } from "../place.js";
+import { filterOf } from "../records/operators.js";
 import { conditionsOf, inWords, warningsOf, withConditions } from "../records/query.js";
-import { failure } from "../states.js";
+import { failure, later } from "../states.js";
 import { barColumns, barRows } from "./bars.js";
 import { MOST_BUCKETS, bucketsOf, evenly, stepsFor } from "./buckets.js";
 
 const MOST_ROWS = 20;
+const NONE = "(none)";
 const MEASURES = { sum: "Sum", avg: "Average", min: "Least", max: "Greatest" };
 
 export function chartFields(place, fields) {
@@ -66,7 +68,8 @@ export async function groupChart(context, selection, fields) {
   const { by: path, step } = place;
   const measure = measureOf(place.measure);
   const buckets = step && bucketsOf(step);
-  const isList = fields.some((each) => each.path === path && each.kind === "array");
+  const field = fields.find((each) => each.path === path) ?? {};
+  const isList = field.kind === "array";
   const query = {
     ...selection,
     unwind: isList ? [path] : undefined,
@@ -78,7 +81,8 @@ export async function groupChart(context, selection, fields) {
     .query({ ...query, limit: buckets ? MOST_BUCKETS + 1 : MOST_ROWS })
     .catch((error) => ({ error }));
   if (answer.error) return failure(inWords(answer.error, place));
-  const title = `${measure.label} by ${labelOf(path)}${buckets?.key.by ? `, each ${step}` : ""}`;
+  const what = isList && !measure.measures ? "Elements of" : `${measure.label} by`;
+  const title = `${what} ${labelOf(path)}${buckets?.key.by ? `, each ${step}` : ""}`;
   const narrowed = (conditions, changes) => {
     const all = new Map([...conditionsOf(place), ...conditions].map((each) => [fingerprint(each), each]));
     return href({ ...withConditions(place, [...all.values()]), ...changes });
@@ -89,6 +93,17 @@ export async function groupChart(context, selection, fields) {
     queryExports(context, query),
     warningsOf(answer, place),
     buckets ? alongScale(answer, buckets, drawing) : byValue(answer, isList, drawing),
+    isList && later(aboutElements(api, selection, path)),
+  );
+}
+
+async function aboutElements(api, { where, ...selection }, path) {
+  const lacking = { $not: filterOf([path, "least", 1]) };
+  const count = await api.count({ ...selection, where: where ? { $and: [where, lacking] } : lacking });
+  return h(
+    "p.muted",
+    "A record counts once for each element, repeats too.",
+    count > 0 && ` Left out: ${counted(count, "record")} with no list here, or an empty one.`,
   );
 }
 
@@ -97,8 +112,9 @@ function byValue({ groups, nextCursor }, isList, { signal, title, path, measure,
     const [key] = group.key;
     const condition = isList ? [path, "has", key] : key === null ? [path, "blank", true] : [path, "$eq", key];
     const isAmbiguous =
-      typeof key === "string" && (!key || groups.some((each) => JSON.stringify(each.key[0]) === key));
-    const label = key === null ? "(none)" : isAmbiguous ? JSON.stringify(key) : asText(key);
+      typeof key === "string" &&
+      (["", NONE].includes(key) || groups.some((each) => JSON.stringify(each.key[0]) === key));
+    const label = key === null ? NONE : isAmbiguous ? JSON.stringify(key) : asText(key);
     return { label, value: measure.valueOf(group), href: narrowed([condition]) };
   });
   return [
