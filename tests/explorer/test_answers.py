@@ -34,7 +34,7 @@ async def sales(lasting_api):
         for n, text in enumerate(AWKWARD)
     ]
     data[0] |= {"some": ["x", "x"]}
-    data[1] |= {"some": "x"}
+    data[1] |= {"some": "x", "at": "2025-01-31T23:30:00-05:00"}
     await api.batch([record(n, each) for n, each in enumerate(data)])
     return api
 
@@ -98,6 +98,12 @@ async def test_a_chart_of_a_list_says_what_it_counts_and_leaves_out(page, visit,
     await visit(sales, "records", type="things", by="data.some", where='[["data.n", "$lt", 1]]')
     await expect_bars(page.get_by_label("Elements of some"), ["x: 2"])
     await expect(page.locator("main")).to_contain_text("Left out: 2 records with no list")
+
+
+async def test_a_bar_that_would_open_other_records_is_no_link(page, visit, sales):
+    await visit(sales, "records", type="things", by="data.at", step="month")
+    await expect(page.get_by_role("img", name="2025-02: 1")).to_be_visible()
+    await expect(page.locator("a.bar")).to_have_count(0)
 
 
 async def test_no_cell_of_a_download_runs_as_a_formula(page, visit, sales):

@@ -87,7 +87,9 @@ export async function groupChart(context, selection, fields) {
     const all = new Map([...conditionsOf(place), ...conditions].map((each) => [fingerprint(each), each]));
     return href({ ...withConditions(place, [...all.values()]), ...changes });
   };
-  const drawing = { signal: api.signal, title, path, measure, narrowed };
+  // Buckets are in UTC, and only a declared instant is filtered so.
+  const isFilterable = !field.hasOffsets || field.valueType === "datetime";
+  const drawing = { signal: api.signal, title, path, measure, narrowed, isFilterable };
   return card(
     title,
     queryExports(context, query),
@@ -123,7 +125,8 @@ function byValue({ groups, nextCursor }, isList, { signal, title, path, measure,
   ];
 }
 
-function alongScale({ groups, nextCursor }, buckets, { signal, title, path, measure, narrowed }) {
+function alongScale({ groups, nextCursor }, buckets, drawing) {
+  const { signal, title, path, measure, narrowed, isFilterable } = drawing;
   const outside = groups.find(({ key }) => key[0] === null);
   const held = new Map(
     groups.filter((each) => each !== outside).map((each) => [buckets.read(each.key[0]), each]),
@@ -143,11 +146,13 @@ function alongScale({ groups, nextCursor }, buckets, { signal, title, path, meas
     return {
       label: buckets.label(start),
       value: group ? measure.valueOf(group) : measure.measures ? null : 0,
-      href: group && narrowed(range, { step: buckets.finer }),
+      href: group && isFilterable && narrowed(range, { step: buckets.finer }),
     };
   });
   return [
     bars.length > 0 && barColumns(signal, title, bars),
+    !isFilterable &&
+      h("p.muted", "These times have offsets, so a bar can filter only if the field is declared a datetime."),
     outside &&
       h("p.muted", `Left out: ${counted(outside.count, "record")} with no value that fits a bucket.`),
   ];

@@ -1,5 +1,5 @@
-// Choosing a table's columns. A column is `{path, at, label, kind, element, isTime}`: a query names `path`, a record
-// holds it `at`, and `element` is the kind of a list's elements. Values of several kinds have none.
+// Choosing a table's columns. A column is `{path, at, label, kind, element, isTime, hasOffsets}`: a query names
+// `path`, a record holds it `at`, and `element` is the kind of a list's elements. Values of several kinds have none.
 
 import { asText, fingerprint, kindOf, labelOf, pathTo, valueAt } from "../json.js";
 import { chosenPaths, conditionsOf } from "./query.js";
@@ -13,6 +13,7 @@ const PROSE = 70;
 const LEAST_WORTH = 0.1;
 const KINDS = { date: "string", datetime: "string", recordId: "string" };
 const DATE = /^\d{4}-\d\d-\d\d($|T)/;
+const OFFSET = /:\d\d(\.\d+)?[+-](?!00:?00)\d\d(:?\d\d)?$/;
 
 export const TITLE = { path: "concept.title", at: "concept.title", label: "Title", kind: "string" };
 export const RECORD_ID = { path: "recordId", at: "recordId", label: "Record id", kind: "string" };
@@ -81,6 +82,7 @@ function natureOf({ path, valueType }, values, sampled) {
     isTime:
       ["date", "datetime"].includes(valueType) ||
       (texts.length > 0 && texts.every((each) => DATE.test(asText(each)))),
+    hasOffsets: texts.some((each) => OFFSET.test(asText(each))),
   };
 }
 
