@@ -117,6 +117,12 @@ async def test_no_cell_of_a_download_runs_as_a_formula(page, visit, sales):
     assert {row["data.=in.text"]: row["count"] for row in groups} == dict.fromkeys(marked, "1")
 
 
+async def test_a_key_named_like_a_figure_keeps_its_column(page, visit, sales):
+    await visit(sales, "runs")
+    row = """async () => [...(await import("./explorer/answers/csv.js")).groupRow({key: [7], count: 2}, ["count"])]"""
+    assert await page.evaluate(row) == [["key.count", 7], ["count", 2]]
+
+
 async def test_a_download_has_every_page(page, visit, lasting_api):
     api = lasting_api()
     await api.ensure(pack())

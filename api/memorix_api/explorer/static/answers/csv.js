@@ -15,12 +15,13 @@ export function recordRow(record, select) {
   return new Map([["recordId", record.recordId], ...cells]);
 }
 
-export const groupRow = ({ key, count, measures = {} }, groupBy) =>
-  new Map([
-    ...groupBy.map((each, index) => [own(each, "path") ?? each, key[index]]),
-    ["count", count],
-    ...Object.entries(measures),
-  ]);
+/** An abstract's property may be named like a figure, and would then lose its column. */
+export function groupRow({ key, count, measures }, groupBy) {
+  const figures = new Map(Object.entries({ count, ...measures }));
+  const names = groupBy.map((each) => own(each, "path") ?? each);
+  const keys = names.map((name, index) => [figures.has(name) ? `key.${name}` : name, key[index]]);
+  return new Map([...keys, ...figures]);
+}
 
 /** `[path, value]` pairs. */
 export const leaves = (path, value) =>

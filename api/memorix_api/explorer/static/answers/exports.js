@@ -20,11 +20,12 @@ export function queryExports(context, query) {
     return { rows: rows ?? records.map((each) => recordRow(each, query.select)), nextCursor };
   }
   const words = ["query", JSON.stringify(query), ...(query.search ? [] : ["--all"])];
-  return exportsOf(context, { name: query.search ? "search" : query.find, load, words });
+  const caveat = query.search && ` A search gives only its best ${query.limit} matches.`;
+  return exportsOf(context, { name: query.search ? "search" : query.find, load, words, caveat });
 }
 
-/** `load(cursor)` resolves to `{rows, nextCursor}`, and `words` follow `memorix`. */
-export function exportsOf({ place }, { name, load, words }) {
+/** `load(cursor)` resolves to `{rows, nextCursor}`, `words` follow `memorix`, and `caveat` follows a download. */
+export function exportsOf({ place }, { name, load, words, caveat }) {
   const outcome = h("div", { role: "status" });
   const say = (text) => fill(outcome, h("p.muted", text));
   const acting = (action) => () => action().catch((error) => fill(outcome, failure(error)));
@@ -37,7 +38,7 @@ export function exportsOf({ place }, { name, load, words }) {
     const url = URL.createObjectURL(new Blob(csvOf(rows), { type: "text/csv" }));
     h("a", { href: url, download: `${name.replaceAll("/", "-")}.csv` }).click();
     URL.revokeObjectURL(url);
-    say(`Downloaded ${counted(rows.length, "row")}.`);
+    say([`Downloaded ${counted(rows.length, "row")}.`, caveat]);
   }
 
   /** A page that is not served over HTTPS or from this machine has no clipboard, so the command is shown too. */
