@@ -18,6 +18,13 @@ pytestmark = pytest.mark.browser
 
 AWKWARD = ["=1+1", "+a", "-b", "@c", "'d", "\te", "\rf", 'g,"h"\ni', "$(touch x) `y` 'z' \\"]
 DAYS = ["2024-12-31", "2025-01-01", "2025-01-31", "2025-03-05", "soon"]
+HURRY = """async () => {
+    const { prototype } = (await import("./explorer/api.js")).Api;
+    const { pause } = prototype;
+    prototype.pause = () => pause(50);
+    const restore = () => !location.hash.startsWith("#/runs") && (prototype.pause = pause);
+    addEventListener("hashchange", restore);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +126,8 @@ async def test_no_cell_of_a_download_runs_as_a_formula(page, visit, sales):
 
 async def test_a_key_named_like_a_figure_keeps_its_column(page, visit, sales):
     await visit(sales, "runs")
-    row = """async () => [...(await import("./explorer/answers/csv.js")).groupRow({key: [7], count: 2}, ["count"])]"""
+    row = """import("./explorer/answers/csv.js")
+        .then(({ groupRow }) => [...groupRow({ key: [7], count: 2 }, ["count"])])"""
     assert await page.evaluate(row) == [["key.count", 7], ["count", 2]]
 
 
@@ -200,7 +208,9 @@ async def test_runs_show_their_progress_and_failures_as_they_go(page, visit, sal
     }
     await sales.post("/api/data/update", update)
     await sales.ok("PUT", "/api/runs/open", {"kind": "import"})
-    await visit(sales, "runs")
+    await visit(sales, "queues")
+    await page.evaluate(HURRY)
+    await page.get_by_role("link", name="Runs", exact=True).click()
     row = page.get_by_role("row", name="import")
     await expect(row).to_contain_text("running")
     await sales.post("/api/runs/open/finish", {"state": "failed", "error": "The source is down."})
