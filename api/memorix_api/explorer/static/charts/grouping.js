@@ -87,8 +87,8 @@ export async function groupChart(context, selection, fields) {
     const all = new Map([...conditionsOf(place), ...conditions].map((each) => [fingerprint(each), each]));
     return href({ ...withConditions(place, [...all.values()]), ...changes });
   };
-  // Buckets are in UTC, and only a declared instant is filtered so.
-  const isFilterable = !field.hasOffsets || field.valueType === "datetime";
+  // An undeclared time is grouped in UTC, but filtered as text.
+  const isFilterable = !field.hasOffsets || ["date", "datetime"].includes(field.valueType);
   const drawing = { signal: api.signal, title, path, measure, narrowed, isFilterable };
   return card(
     title,
