@@ -113,15 +113,17 @@ def costs(mongo_url: str, scratch: Path, turns: Turns) -> dict[str, Figures]:
 
 def report(mongo_url: str, scratch: Path) -> None:
     with memorix.service(mongo_url, scratch) as server:
-        org, started = memorix.new_org(server, "changed"), time.perf_counter()
-        org = org.holding(RECORDS)
-        bulk = RECORDS / (time.perf_counter() - started)
+        org = memorix.new_org(server, "changed")
+        with _beside(server, org):
+            started = time.perf_counter()
+            org = org.holding(RECORDS)
+            bulk = RECORDS / (time.perf_counter() - started)
     print(f"Bulk writes stored {bulk:,.0f} records a second.\n")
     with memorix.service(mongo_url, scratch) as server:  # a worker that bulk writes have not made large
         org = replace(org, url=server.url)
+        migrating = _pack(org) | {"extensions": {"migrations": [_MIGRATION]}}
         with _beside(server, org) as usual:
             time.sleep(_USUAL_SECONDS)
-        migrating = _pack(org) | {"extensions": {"migrations": [_MIGRATION]}}
         starts = {
             "Update": ("/api/data/update", _UPDATE | {"maxRecords": RECORDS, "runId": "u"}),
             "Undo": ("/api/runs/u/undo", {}),
