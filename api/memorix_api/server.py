@@ -107,7 +107,7 @@ def _reserve_for_grpc(settings: Settings, port: int) -> socket.socket:
     Another service's workers could share it just as well, so it has to be free first, and is then held.
     """
     if not all(map(find_spec, ("grpc", "google"))) or not find_spec("google.protobuf"):
-        raise StartupError("--grpc-port needs the extra grpc: run `pip install 'memorix-data[grpc]'`.")
+        raise StartupError("--grpc-port needs the extra grpc: in the clone, run `pip install '.[grpc]'`.")
     with _listen(settings, port, "--grpc-port") as probe:
         held, address = socket.socket(probe.family), probe.getsockname()
     if hasattr(socket, "SO_REUSEPORT"):

@@ -18,7 +18,7 @@ def needs_extra(what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        hint = "Install it: pip install 'memorix-data[files]', or in a clone, pip install '.[files]'."
+        hint = "In the clone, run `pip install '.[files]'`."
         raise CommandError(
             f"{what} needs {error.name}, from the extra `files`.", hint, "EXTRA_MISSING"
         ) from None

@@ -77,7 +77,7 @@ class Queries(Connection):
     def query_table(self, query: Mapping[str, Json]) -> Steps[Any]:
         """Every page of one snapshot, or the groups, as a `pyarrow.Table`. It needs the extra `files`."""
         if find_spec("pyarrow") is None:
-            raise ModuleNotFoundError("query_table needs pyarrow: pip install 'memorix-data[files]'")
+            raise ModuleNotFoundError("query_table needs pyarrow: in the clone, pip install '.[files]'")
         fetch = _telling(
             self._fetch("/v1/query" if is_ranked(query) else "/v1/snapshot", {"limit": LARGEST_PAGE, **query})
         )

@@ -128,7 +128,7 @@ def start(setup, **options):
 def test_a_taken_port_or_a_missing_extra_gets_one_sentence(served, mongo_url):
     options = {"port": free_port(), "grpc_port": served.port, "mongo_url": mongo_url}
     assert start("pass", **options).endswith("pass another --grpc-port.")
-    assert "memorix-data[grpc]" in start("sys.modules['grpc'] = None", **options)
+    assert ".[grpc]" in start("sys.modules['grpc'] = None", **options)
 
 
 def test_an_open_service_answers_a_call_under_way_before_it_stops(mongo_url, tmp_path, generated):

@@ -292,4 +292,4 @@ def test_csv_needs_no_extra_and_the_others_name_theirs(write, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     assert same(values(write("a.csv", CLEAN)), ROOMS)
     for name in ("a.xlsx", "a.parquet", "a.yaml"):
-        assert "memorix-data[files]" in refusal(write(name, "a"))
+        assert ".[files]" in refusal(write(name, "a"))

@@ -324,10 +324,10 @@ async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_anoth
 
 async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_record_once(tmp_path):
     """On a MongoDB of its own, where the first worker to start is the one that carries runs on."""
-    expected = {str(n): n * 100 for n in range(1, 2001)}
+    expected = {str(n): n * 100 for n in range(1, 3001)}
 
     async def meddle(api, seed, stop):
-        chance, own = random.Random(seed), [str(n) for n in range(seed, 2001, 4)]
+        chance, own = random.Random(seed), [str(n) for n in range(seed, 3001, 4)]
         while not stop.is_set():
             name, kind = chance.choice(own), chance.randrange(5)
             if kind == 0:
@@ -350,7 +350,7 @@ async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_r
         async with httpx.AsyncClient(base_url=survivor.url, timeout=60) as http:
             api, stop = Api(http, "shop"), asyncio.Event()
             await api.ensure(shop())
-            for start in (1, 1001):
+            for start in (1, 1001, 2001):
                 await api.batch([record(n, {"n": n}) for n in range(start, start + 1000)])
             reply, path = await api.ensure(shop(migration()), migrate=True), "/api/runs/{runId}"
             meddling = asyncio.gather(*(meddle(api, seed, stop) for seed in (1, 2, 3, 4)))

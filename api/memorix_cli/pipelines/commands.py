@@ -87,7 +87,9 @@ def _allowance(allowed: list[str] | None) -> "Allowance":
     from memorix_cli.pipelines.allowance import Allowance
 
     if find_spec("dlt") is None:
-        raise CommandError("This needs the extra pipelines.", "Run `pip install 'memorix-data[pipelines]'`.")
+        raise CommandError(
+            "This needs the extra pipelines.", "In the clone, run `pip install '.[pipelines]'`."
+        )
     return Allowance(allowed or ())
 
 

@@ -18,7 +18,7 @@ from memorix_data.rules.effects import Passages
 from memorix_data.rules.vectors import FLOAT
 from memorix_data.services.vectors.passages import Splitter
 
-INSTALL = "pip install 'memorix-data[embeddings]'"
+INSTALL = "pip install '.[embeddings]'"
 _RETRY_SECONDS = 30
 _PATIENCE_SECONDS = 20
 _TEXTS_AT_ONCE = 32

@@ -39,6 +39,7 @@ def carry(runtime, monkeypatch):
             )
         return run
 
+    monkeypatch.setattr("memorix_data.services.runs.updating.RUN_STEP", 100)
     monkeypatch.setattr("memorix_data.services.runs.carrier._RETRY_SECONDS", 0)
     return carry
 

@@ -91,7 +91,7 @@ async def test_a_bad_clause_is_refused_at_its_pointer(things, vector, at, says):
 
 async def test_text_says_what_to_install_or_enable(things, runtime, monkeypatch):
     query = {"find": "things", "vector": {"text": "a", "model": "m"}}
-    for installed, advice in ((False, "memorix-data[embeddings]"), (True, "MEMORIX_EMBEDDING_MODELS")):
+    for installed, advice in ((False, ".[embeddings]"), (True, "MEMORIX_EMBEDDING_MODELS")):
         monkeypatch.setattr(runtime.models, "installed", installed)
         error = await things.refused("POST", "/v1/query", query)
         assert error["code"] == "EMBEDDINGS_UNAVAILABLE" and advice in error["message"]
