@@ -1,7 +1,6 @@
 """HTTP/1.1 as uvicorn speaks it, with offers of an upgrade declined and a bound on a request's head."""
 
 import asyncio
-from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -23,34 +22,6 @@ class _Parser(httptools.HttpRequestParser):
             self.unread = data[upgrade.args[0] :]
 
 
-class _Paired:
-    """A transport that sends a reply's head with its body. That saves a system call and a packet."""
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._loop = loop
-        self._held = b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if self._held:
-            self._flush(data)
-        else:
-            self._held = data
-            self._loop.call_soon(self._flush)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self, *more: bytes) -> None:
-        held, self._held = self._held, b""
-        if held and not self._transport.is_closing():
-            self._transport.writelines((held, *more))
-
-
 class Protocol(HttpToolsProtocol):
     """A request that offers an upgrade is parsed again without the offer, as RFC 9110 allows."""
 
@@ -61,7 +32,6 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _Paired(transport, self.loop))
         self._new_parser()
         self._await_head()
 
