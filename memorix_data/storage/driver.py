@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Se
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
@@ -276,11 +277,13 @@ async def _drain(cursor: Any) -> list[JsonObject]:
 async def _take(cursor: Any, budget: int, most: int = 0) -> tuple[list[RawBSONDocument], int]:
     """The next documents and their bytes: up to the `most`th, or the first that passes `budget`."""
     taken, size = [], 0
-    async for document in cursor:
-        taken.append(document)
-        size += len(document.raw)
-        if size > budget or len(taken) == most:
-            break
+    async for first in cursor:
+        # Once MongoDB has closed the cursor, the rest are at hand. Awaiting each is a tenth of a list's time.
+        for document in chain([first], () if cursor.cursor_id else cursor.delegate):
+            taken.append(document)
+            size += len(document.raw)
+            if size > budget or len(taken) == most:
+                return taken, size
     return taken, size
 
 

@@ -33,6 +33,8 @@ ANSWERS = [
 class RawCursor:
     """The mock yields dicts, where the service asks motor for undecoded documents."""
 
+    cursor_id = 1
+
     def __init__(self, cursor):
         self.cursor, self.alive = cursor, True
 
