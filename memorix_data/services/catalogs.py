@@ -27,6 +27,8 @@ class _Entry:
     catalog: Catalog
     checked: float = float("-inf")
     """When the last successful check began."""
+    expired: float = float("-inf")
+    """A check that began before this may have read an older token, even if it is still under way."""
     check: asyncio.Task[None] | None = None
 
 
@@ -46,7 +48,7 @@ class Catalogs:
             if len(self._entries) > _MOST_ORGS:
                 self._entries.popitem(last=False)
         self._entries.move_to_end(org)
-        recent = time.monotonic() - LEASE_SECONDS
+        recent = max(time.monotonic() - LEASE_SECONDS, entry.expired)
         while entry.checked < recent:
             if entry.check is None:
                 entry.check = asyncio.create_task(self._check(org, entry))
@@ -56,7 +58,7 @@ class Catalogs:
     def expire(self, org: str) -> None:
         """End the lease early, for a caller that has seen a newer token."""
         if entry := self._entries.get(org):
-            entry.checked = float("-inf")
+            entry.expired = time.monotonic()
 
     async def _check(self, org: str, entry: _Entry) -> None:
         began, tenant = time.monotonic(), Tenant(self._client, org)
