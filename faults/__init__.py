@@ -1,1 +1,1 @@
-"""The fault harness: it kills parts of a loaded service, then checks every acknowledgement it gave."""
+"""The fault harness: it kills, pauses and cuts off parts of a loaded service, then checks every answer."""

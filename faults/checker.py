@@ -1,196 +1,183 @@
-"""Whether what is stored is one serial order of the journal that keeps every acknowledgement.
+"""The journal, held against what is kept. Each check yields what is wrong."""
 
-A mutation whose outcome is unknown may have committed at any time after it was sent, or never.
-"""
-
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
-from typing import Any
+from itertools import combinations, pairwise
+from math import inf
+from typing import NamedTuple
 
-from faults.journal import Key, Mutation
-from faults.stored import Deletion, Kept, Listing, Served, State
+from faults.journal import ACCOUNTS, LEASE_SECONDS, OPENING_BALANCE, Journal, Key, Operation
+from faults.linearizable import disorder
+from faults.stored import Kept, View
 
-_REFUSALS = ("RECORD_NOT_FOUND", "BUSY")
+PROMISED_SECONDS = 15
+_CLOCK_SLACK_SECONDS = 0.01
+_REFUSALS = {"RECORD_NOT_FOUND", "REVISION_CONFLICT", "UNIQUE_CONFLICT", "LEASE_LOST", "BATCH_ABORTED"}
+_OUTAGES = {"BUSY", "STORAGE_UNAVAILABLE", "INDEX_NOT_READY"}
+
+Records = Mapping[Key, Kept]
 
 
-def violations(
-    journal: Sequence[Mutation], kept: Mapping[Key, Kept], served: Mapping[Key, Served]
-) -> list[str]:
-    by_key: dict[Key, list[Mutation]] = defaultdict(list)
-    for mutation in journal:
-        by_key[mutation.key].append(mutation)
-    found = list(_torn_batches(journal, kept))
-    for key in sorted({*by_key, *kept, *served}):
-        each = kept.get(key, Kept())
+def violations(journal: Journal, records: Records, views: Sequence[View]) -> list[str]:
+    operations: dict[Key, list[Operation]] = defaultdict(list)
+    for operation in journal.operations:
+        operations[operation.key].append(operation)
+    events: dict[Key, list[int | None]] = defaultdict(list)
+    for key, revision in journal.feed:
+        events[key].append(revision)
+    found = []
+    for key in sorted({*operations, *events, *records}):
+        kept = records.get(key, Kept())
         faults = (
-            *_Address(key[0], by_key[key], each).faults(),
-            *_disagreements(key[0], each),
-            *_misreports(each, served.get(key, Served())),
+            *_strangers(operations[key], kept),
+            *_losses(key[0], operations[key], kept),
+            *disorder(operations[key], kept),
+            *_broken_history(key[0], kept),
+            *_wrong_events(key[0], events[key], kept),
         )
         found += [f"{' '.join(key)}: {fault}" for fault in faults]
-    return found
+    for check in (_torn_batches, _wrong_snapshots, _shared_values, _shared_leases, _undone_work):
+        found += check(journal, records)
+    return [*found, *(fault for view in views for fault in _wrong_view(view, records)), *bad_answers(journal)]
 
 
-def _disagreements(policy: str, kept: Kept) -> Iterator[str]:
-    """Row, history, directory and ledger, held against each other."""
-    row = kept.row
-    if row != (kept.history[-1] if kept.history else None):
+def _strangers(operations: Sequence[Operation], kept: Kept) -> Iterator[str]:
+    possible = {each.token for each in operations if each.possible}
+    for token, times in Counter(each.token for each in kept.traces).items():
+        if token not in possible:
+            yield f"{token} is stored, but was refused or never sent"
+        elif times > 1:
+            yield f"{token} was applied twice"
+
+
+def _losses(policy: str, operations: Sequence[Operation], kept: Kept) -> Iterator[str]:
+    """Each acknowledged mutation is stored, unless a delete can have erased it."""
+    stored = {each.token for each in kept.traces}
+    last_delete = max((e.settled for e in operations if e.action == "delete" and e.possible), default=-inf)
+    in_ledger = kept.ledger[-1].state.revision if kept.ledger else 0
+    for each in operations:
+        erased = each.started < last_delete if policy == "untracked" else each.revision < in_ledger
+        has_to_stay = not erased or (policy, each.action) == ("tracked", "delete")
+        if each.acknowledged and has_to_stay and each.token not in stored:
+            yield f"{each.token}, acknowledged at revision {each.revision}, is lost"
+
+
+def _broken_history(policy: str, kept: Kept) -> Iterator[str]:
+    if kept.row != (kept.history[-1].state if kept.history else None):
         yield "the row is not the last revision in its history"
-    if kept.listing != (row and Listing(row.title, row.deleted)):
-        yield "the directory disagrees with the row"
     if kept.ledger and policy != "tracked":
         yield "a ledger entry exists under this policy"
-    if policy != "logical" and any(state.deleted for state in kept.history):
+    if policy in ("tracked", "untracked") and not all(each.state.live for each in kept.history):
         yield "a deleted row was kept"
-    first = kept.ledger[-1].revision + 1 if kept.ledger else 1
-    revisions = [state.revision for state in kept.history]
+    first = kept.ledger[-1].state.revision + 1 if kept.ledger else 1
+    revisions = [each.state.revision for each in kept.history]
     if revisions != list(range(first, first + len(revisions))):
         yield f"the history holds revisions {revisions}, not a run from {first}"
-    if any(later.revision < earlier.revision + 2 for earlier, later in pairwise(kept.ledger)):
-        yield "the ledger deletes twice with no write between"
 
 
-def _misreports(kept: Kept, served: Served) -> Iterator[str]:
-    present = kept.row if kept.row and not kept.row.deleted else None
-    pairs: dict[str, tuple[Any, Any]] = {
-        "row": (served.row, present),
-        "history": ([(s, s.token) for s in served.history], [(s, s.token) for s in kept.history]),
-        "ledger": (served.ledger, kept.ledger),
-        "directory": (served.listed, present is not None),
+def _wrong_events(policy: str, events: Sequence[int | None], kept: Kept) -> Iterator[str]:
+    """The feed gives each kept revision once and in order. Before those, it may give erased ones."""
+    told, stored = [each for each in events if each], [each.state.revision for each in kept.history]
+    erased = told[: len(told) - len(stored)] if policy in ("tracked", "untracked") else []
+    if told != erased + stored or (policy == "tracked" and told != sorted(set(told))):
+        yield f"the change feed gave the revisions {told}, but the history holds {stored}"
+    if told and not kept.row and None not in events:
+        yield "the change feed did not give its erasure"
+
+
+def _wrong_view(view: View, records: Records) -> Iterator[str]:
+    rows = {
+        key: dict(kept.row.data) for key, kept in records.items() if kept.row and key[0] in view.content_types
     }
-    for name, (answer, truth) in pairs.items():
-        if answer != truth:
-            yield f"the API's {name} is not what is stored"
+    wanted = Counter((key, data[view.path]) for key, data in rows.items() if view.path in data)
+    shown = Counter(view.shown)
+    yield from (f"{view.name} lacks {each}" for each in wanted - shown)
+    yield from (f"{view.name} has {each}, which no row has" for each in shown - wanted)
 
 
-def _torn_batches(journal: Sequence[Mutation], kept: Mapping[Key, Kept]) -> Iterator[str]:
-    """Only `logical` keeps every trace, so only its items tell whether an unanswered batch committed."""
-    stored = {state.token for each in kept.values() for state in each.history}
+def _torn_batches(journal: Journal, records: Records) -> Iterator[str]:
+    """An item that is not kept says nothing where a delete erases."""
+    stored = {trace.token for kept in records.values() for trace in kept.traces}
     fates: dict[str, set[bool]] = defaultdict(set)
-    for mutation in journal:
-        if mutation.atomic_batch and (mutation.policy == "logical" or mutation.token in stored):
-            fates[mutation.atomic_batch].add(mutation.token in stored)
+    for each in journal.operations:
+        if each.atomic_batch and (each.token in stored or each.key[0] not in ("tracked", "untracked")):
+            fates[each.atomic_batch].add(each.token in stored)
     yield from (f"atomic batch {batch} committed in part" for batch, fate in fates.items() if len(fate) > 1)
 
 
-class _Address:
-    """One address's mutations, held against what is kept for it."""
-
-    def __init__(self, policy: str, mutations: list[Mutation], kept: Kept) -> None:
-        self._policy, self._mutations, self._kept = policy, mutations, kept
-        self._by_token = {mutation.token: mutation for mutation in mutations}
-        self._acknowledged = [mutation for mutation in mutations if mutation.acknowledged]
-        self._deletes = [each for each in mutations if each.action == "delete" and each.possible]
-        traces: list[Deletion | State] = [*kept.ledger, *kept.history]
-        self._traces = [(each.revision, each.token) for each in traces]
-
-    def faults(self) -> Iterator[str]:
-        strangers = list(self._strangers())
-        yield from strangers or (*self._losses(), *self._disorder(), *self._wrong_contents())
-        yield from self._wrong_refusals()
-
-    def _strangers(self) -> Iterator[str]:
-        seen = set()
-        for revision, token in self._traces:
-            mutation = self._by_token.get(token)
-            if mutation is None or not mutation.possible:
-                yield f"revision {revision} is by {token}, which was refused or never sent"
-            elif token in seen:
-                yield f"{token} was applied twice"
-            elif mutation.acknowledged and mutation.revision != revision:
-                yield f"{token} was acknowledged at revision {mutation.revision} but stored at {revision}"
-            seen.add(token)
-
-    def _losses(self) -> Iterator[str]:
-        """Each acknowledged mutation is stored, unless a delete can have erased it."""
-        stored = {token for _, token in self._traces}
-        for mutation in self._acknowledged:
-            if mutation.token not in stored and not self._may_be_erased(mutation):
-                yield f"{mutation.token}, acknowledged at revision {mutation.revision}, is lost"
-
-    def _may_be_erased(self, mutation: Mutation) -> bool:
-        if self._policy == "logical":
-            return False
-        if self._policy == "tracked":
-            ledger = self._kept.ledger
-            return mutation.action != "delete" and bool(ledger) and mutation.revision < ledger[-1].revision
-        survivors = [self._by_token[state.token] for state in self._kept.history]
-        reborn_by = min((each.settled for each in survivors), default=float("inf"))
-        return mutation.started < reborn_by and self._may_be_deleted(mutation.started, reborn_by)
-
-    def _may_be_deleted(self, start: float, end: float) -> bool:
-        return any(delete.started < end and delete.settled > start for delete in self._deletes)
-
-    def _disorder(self) -> Iterator[str]:
-        """No revision is given twice, and none goes to a request sent after a higher one was answered."""
-        known = {(each.revision, each.token) for each in self._acknowledged}
-        if self._policy == "untracked":
-            yield from self._disorder_between_deletes()
-            known = set()
-        ordered = sorted(known.union(self._traces))
-        latest_start = 0.0
-        for index, (revision, token) in enumerate(ordered):
-            mutation = self._by_token[token]
-            if index and ordered[index - 1][0] == revision:
-                yield f"revision {revision} was given to both {ordered[index - 1][1]} and {token}"
-            if mutation.settled < latest_start:
-                yield f"revisions went backwards before {token}, at revision {revision}"
-            latest_start = max(latest_start, mutation.started)
-        gaps = ordered[-1][0] - len(ordered) if ordered else 0
-        placed = {token for _, token in ordered}
-        if gaps > sum(each.outcome == "unknown" and each.token not in placed for each in self._mutations):
-            yield f"{gaps} revisions were taken by no mutation"
-
-    def _disorder_between_deletes(self) -> Iterator[str]:
-        """`untracked` starts again at 1, so two revisions compare only if no delete can lie between."""
-        kept = [each for each in self._acknowledged if each.action != "delete"]
-        for earlier, later in pairwise(sorted(kept, key=lambda each: each.started)):
-            repeats = later.revision == earlier.revision
-            backwards = later.revision < earlier.revision and earlier.ended < later.started
-            if (repeats or backwards) and not self._may_be_deleted(
-                earlier.started, max(earlier.ended, later.ended)
-            ):
-                yield f"revisions repeat or go backwards from {earlier.token} to {later.token}"
-
-    def _wrong_contents(self) -> Iterator[str]:
-        """Each kept revision is its mutation applied to the one before, and so is each ledger body."""
-        data: dict[str, Any] | None = None
-        for state in self._kept.history:
-            mutation = self._by_token[state.token]
-            status = "deleted" if mutation.action == "delete" else "created" if data is None else "updated"
-            if data is None and mutation.action != "write":
-                yield f"{mutation.token} changed a record that did not exist"
-            elif (state.data, state.deleted) != (mutation.applied_to(data or {}), status == "deleted"):
-                yield f"revision {state.revision} is not {mutation.token} applied to the one before"
-            elif mutation.acknowledged and mutation.outcome != status:
-                yield f"{mutation.token} was answered {mutation.outcome}, not {status}"
-            data = None if state.deleted else state.data
-        by_revision = {each.revision: each for each in self._acknowledged}
-        for deletion in self._kept.ledger:
-            body = _replayed(by_revision, deletion.revision - 1)
-            if body is not None and body != deletion.data:
-                yield f"the body deleted at revision {deletion.revision} is not what was acknowledged"
-
-    def _wrong_refusals(self) -> Iterator[str]:
-        writes = [each for each in self._acknowledged if each.action == "write"]
-        for mutation in self._mutations:
-            if not mutation.possible and mutation.outcome not in _REFUSALS:
-                yield f"{mutation.token} was answered {mutation.outcome}"
-            elif mutation.outcome == "RECORD_NOT_FOUND":
-                written = max(
-                    (each.started for each in writes if each.ended < mutation.started), default=None
-                )
-                if written is not None and not self._may_be_deleted(written, mutation.ended):
-                    yield f"{mutation.token} did not find a record that had been acknowledged"
+def _wrong_snapshots(journal: Journal, records: Records) -> Iterator[str]:
+    """Each has the opening total, and is what the history still says of its time."""
+    for at, accounts in journal.snapshots:
+        if (total := sum(balance for _, balance in accounts.values())) != OPENING_BALANCE * len(ACCOUNTS):
+            yield f"the snapshot at {at} has the total {total}"
+        for account, (revision, _) in accounts.items():
+            history = records["accounts", account].history
+            if revision != max((each.state.revision for each in history if each.written_at <= at), default=0):
+                yield f"the snapshot at {at} has revision {revision} of {account}, but the history another"
 
 
-def _replayed(by_revision: Mapping[int, Mutation], revision: int) -> dict[str, Any] | None:
-    """The data at a revision, or None if a step since the last whole write went unanswered."""
-    data: dict[str, Any] = {}
-    while mutation := by_revision.get(revision):
-        data = mutation.applied_to({}) | data
-        if mutation.action == "write":
-            return data
-        revision -= 1
-    return None
+class _Hold(NamedTuple):
+    """A record had a unique value from one mutation until the next, if there was one."""
+
+    value: str
+    taker: Operation
+    until: float
+
+
+def _shared_values(journal: Journal, records: Records) -> Iterator[str]:
+    sent = {each.token: each for each in journal.operations if each.key[0] == "names"}
+    holds: list[_Hold] = []
+    for (content_type, _), kept in records.items():
+        if content_type == "names":
+            steps = [sent[each.token] for each in kept.history if each.token in sent]
+            ends = [*(each.started for each in steps[1:]), inf]
+            holds += (_Hold(e.data["name"], e, end) for e, end in zip(steps, ends, strict=False) if e.data)
+    for one, other in combinations(holds, 2):
+        if one.value == other.value and one.taker.key != other.taker.key:
+            end = min(one.until, other.until)
+            if end == inf or max(one.taker.settled, other.taker.settled) < end:
+                yield f"{one.taker.token} and {other.taker.token} held the unique value {one.value} at once"
+
+
+def _shared_leases(journal: Journal, records: Records) -> Iterator[str]:
+    """A task passes on only once it is done or its lease is over, and then the old lease writes nothing."""
+    stored = {trace.token for kept in records.values() for trace in kept.history}
+    finished = {
+        each.lease: each.started for each in journal.operations if each.lease and each.token in stored
+    }
+    for one, later in pairwise(sorted(journal.claims)):
+        if one.record_id == later.record_id:
+            written = finished.get(one.lease)
+            if one[:3] == later[:3]:
+                yield f"attempt {one.attempt} at {one.record_id} was leased twice"
+            elif written is not None and written > later.ended:
+                yield f"a write of {one.record_id} committed under a lease that had passed to another"
+            elif written is None and later.ended + _CLOCK_SLACK_SECONDS < one.started + LEASE_SECONDS:
+                yield f"{one.record_id} was leased again while its lease lasted"
+
+
+def _undone_work(journal: Journal, records: Records) -> Iterator[str]:
+    for (content_type, account), kept in records.items():
+        if content_type == "accounts" and kept.row:
+            done = [
+                dict(each.state.data)["of"] for each in records.get(("analysis", account), Kept()).history
+            ]
+            if done != sorted(set(done)):
+                yield f"a revision of {account} was analysed twice, or after a later one"
+            if done[-1:] != [kept.row.revision] and account not in journal.parked:
+                yield f"the queue is empty, but the last revision of {account} is not analysed"
+
+
+def bad_answers(journal: Journal) -> Iterator[str]:
+    """A request is served, refused by a rule, or soon told of an outage. Only a paused worker may be late."""
+    for port, path, started, ended, status, code in journal.exchanges:
+        paused = any(
+            each.port == port and each.started < ended and started < each.ended for each in journal.pauses
+        )
+        if code and code not in _REFUSALS | _OUTAGES:
+            yield f"{path} was answered {status} {code}"
+        elif status == 503 and ended - started > PROMISED_SECONDS and not paused:
+            yield f"{path} waited {ended - started:.1f} s for its 503"
+    for each in journal.operations:
+        if each.outcome.isupper() and each.outcome not in {*_REFUSALS, "BUSY"}:
+            yield f"{each.token} was answered {each.outcome}"

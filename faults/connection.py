@@ -2,22 +2,25 @@
 
 import http.client
 import json
+import time
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from faults.journal import ORG
 
+LOOPBACK = "127.0.0.1"
+PATIENCE_SECONDS = 120
 BROKEN = (OSError, http.client.HTTPException)
 
 
 class Connection:
-    """It never retries: a request is sent once, whatever becomes of it."""
-
     def __init__(self, port: int, org: str = ORG) -> None:
         self._headers = {"x-memorix-org-id": org}
-        self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+        self._http = http.client.HTTPConnection(LOOPBACK, port, timeout=60)
 
     def send(self, method: str, path: str, body: Any = None, **query: Any) -> tuple[int, Any]:
+        """Once, whatever becomes of it."""
         target = f"{path}?{urlencode(query)}" if query else path
         try:
             self._http.request(
@@ -29,20 +32,28 @@ class Connection:
             self.close()
             raise
 
+    def insist(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        """Send until it is answered. A run that exists was started by a request whose answer was lost."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(*BROKEN):
+                status, reply = self.send(method, path, body, **query)
+                if status < 300 or reply["code"] in ("RUN_EXISTS", "RECORD_NOT_FOUND"):
+                    return reply
+                if status not in (429, 503):
+                    raise RuntimeError(f"{method} {path} answered {status}: {reply}")
+            time.sleep(0.1)
+        raise TimeoutError(f"{method} {path} went unanswered for {PATIENCE_SECONDS} s.")
+
     def items(self, path: str, **query: Any) -> list[Any]:
-        """Every page of a list."""
+        """Every page of a list. That of a missing record is empty."""
         items: list[Any] = []
         while True:
-            status, page = self.send("GET", path, **query)
-            if page.get("code") == "RECORD_NOT_FOUND":
-                return items
-            if status != 200:
-                raise RuntimeError(f"GET {path} {query} answered {status}: {page}")
-            items += page["items"]
+            page = self.insist("GET", path, **query)
+            items += page.get("items", ())
             if not page.get("nextCursor"):
                 return items
             query["cursor"] = page["nextCursor"]
 
     def close(self) -> None:
-        """The next request connects again, perhaps to another worker."""
         self._http.close()

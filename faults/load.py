@@ -1,160 +1,216 @@
-"""Concurrent writers, patchers and deleters."""
+"""The load. Each worker has one client for each role, which pauses between its turns."""
 
 import itertools
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
-from faults.connection import BROKEN, Connection
-from faults.journal import OBJECT_TYPE, POLICIES, Action, Journal, Mutation
-
-CONTENT = "/api/data/content"
-PROMISED_SECONDS = 15
-_HOT_IDS, _HOT_SHARE = 4, 0.1
-_WINDOW, _MUTATIONS_PER_ID = 40, 20
-
-
-@dataclass(frozen=True, slots=True)
-class Role:
-    actions: tuple[Action, ...]
-    batch: int = 0
-    atomic: bool = False
-
-
-ROLES = (
-    *[Role(("write",))] * 3,
-    *[Role(("patch",))] * 3,
-    *[Role(("delete",))] * 2,
-    Role(("write",), batch=20),
-    Role(("patch",), batch=20),
-    *[Role(("write", "write", "patch", "patch", "delete"), batch=40)] * 2,
-    Role(("write",), batch=5, atomic=True),
+from faults.client import Client
+from faults.journal import (
+    ACCOUNTS,
+    LEASE_SECONDS,
+    OBJECT_TYPE,
+    OPENING_BALANCE,
+    POLICIES,
+    Action,
+    Claim,
+    Journal,
+    Key,
+    Operation,
+    Snapshot,
 )
+from faults.processes import until
+
+QUEUE = {"objectType": OBJECT_TYPE, "contentType": "analysis"}
+_MIX: tuple[Action, ...] = ("write", "write", "patch", "patch", "delete")
+_WINDOW, _OPERATIONS_PER_ID, _OPERATIONS_PER_HOT_ID = 30, 30, 600
 
 
-@dataclass
-class Tally:
-    acknowledged: int = 0
-    served: list[float] = field(default_factory=lambda: [0.0] * len(ROLES))
-    """For each client, when it sent its latest request that the service could take."""
-    replies: Counter[str] = field(default_factory=Counter)
-    slowest_503: float = 0
-    violations: list[str] = field(default_factory=list)
+def _key(client: Client, hot_share: float, policy: str | None = None) -> Key:
+    """One id is contended. All move on, so later deletes leave a fault's traces alone."""
+    random, done = client.random, len(client.journal.operations)
+    if random.random() < hot_share:
+        record_id = f"{done // _OPERATIONS_PER_HOT_ID % 10}/hot{done // _OPERATIONS_PER_HOT_ID}"
+    else:
+        number = done // _OPERATIONS_PER_ID + random.randrange(_WINDOW)
+        record_id = f"{number % 10}/{number}"  # spread over the key space, and so over the shards
+    return policy or random.choice(POLICIES), record_id
+
+
+def _mutation(client: Client, key: Key, action: Action | None = None, **more: Any) -> Operation:
+    """The account that it names gives an edge, and a word to search for."""
+    named = {"account": client.random.choice(ACCOUNTS)}
+    return client.operation(action or client.random.choice(_MIX), key, named, **more)
+
+
+def read(client: Client) -> None:
+    client.send(client.operation("read", _key(client, 0.7)))
+
+
+def mutate(client: Client) -> None:
+    client.send(_mutation(client, _key(client, 0.6)))
+
+
+def mutate_if(client: Client) -> None:
+    seen = client.send(client.operation("read", _key(client, 0.7)))
+    client.send(_mutation(client, seen.key, expected=seen.revision))
+
+
+def batch(client: Client) -> None:
+    if client.random.random() < 0.3:
+        client.batch([_mutation(client, _key(client, 0.1), "write") for _ in range(4)], atomic=True)
+    else:
+        client.batch([_mutation(client, _key(client, 0.1)) for _ in range(12)])
+
+
+def land(client: Client) -> None:
+    """Half of the landings are sent twice, as a lander may do."""
+    keys = dict.fromkeys(_key(client, 0.1, "logical") for _ in range(6))
+    writes = [_mutation(client, key, "write") for key in keys]
+    for _ in range(client.random.randint(1, 2)):
+        client.land(writes)
+
+
+def transfer(client: Client) -> None:
+    pair = client.random.sample(ACCOUNTS, 2)
+    seen = [client.send(client.operation("read", ("accounts", each))) for each in pair]
+    if all(each.outcome == "found" for each in seen):
+        amount = client.random.randint(1, 20)
+        patches = [
+            client.operation(
+                "patch", each.key, {"balance": each.data["balance"] + by}, expected=each.revision
+            )
+            for each, by in zip(seen, (amount, -amount), strict=True)
+        ]
+        client.batch(patches, atomic=True)
+
+
+def snapshot(client: Client) -> None:
+    reply = client.ask("POST", "/v1/snapshot", {"find": f"{OBJECT_TYPE}/accounts"})
+    if "records" in reply:
+        accounts = {
+            each["recordId"]: (each["revision"], each["data"]["balance"]) for each in reply["records"]
+        }
+        client.journal.snapshots.append(Snapshot(reply["atTxTime"], accounts))
+
+
+def name(client: Client) -> None:
+    """Six records compete for four unique values."""
+    key, value = ("names", f"holder{client.random.randrange(6)}"), client.random.choice("abcd")
+    client.send(client.operation(client.random.choice(("write", "write", "delete")), key, {"name": value}))
+
+
+def analyse(client: Client, dawdling: float = 0.1) -> dict[str, Any]:
+    """A skill, which now and then outstays its lease."""
+    request = QUEUE | {"source": "accounts", "limit": 1, "leaseSeconds": LEASE_SECONDS}
+    reply = client.ask("POST", "/api/work/claim", request)
+    for task in reply.get("items", ()):
+        record_id, source, asked = task["recordId"], task["inputs"][0]["revision"], client.last
+        client.journal.claims.append(
+            Claim(record_id, source, task["attempt"], task["lease"], asked.started, asked.ended)
+        )
+        if client.random.random() < dawdling:
+            time.sleep(1.5 * LEASE_SECONDS)
+        write = client.operation("write", ("analysis", record_id), {"of": source}, lease=task["lease"])
+        client.send(write, _system=task["draft"]["_system"])
+    return reply
+
+
+def search(client: Client) -> None:
+    """This keeps the worker's indexes following the changes. What they hold is checked at the end."""
+    find = f"{OBJECT_TYPE}/{client.random.choice(POLICIES)}"
+    client.ask("POST", "/v1/query", {"find": find, "search": {"text": ACCOUNTS[0]}, "limit": 1})
+
+
+Role = Callable[[Client], object]
+PAUSES: dict[Role, float] = {
+    read: 0.06,
+    mutate: 0.15,
+    mutate_if: 0.3,
+    batch: 0.5,
+    land: 0.6,
+    transfer: 0.3,
+    snapshot: 0.6,
+    name: 0.3,
+    analyse: 0.5,
+    search: 0.6,
+}
+"""The mean seconds between a client's turns, which leave the cores to the faults and their recovery."""
 
 
 class Load:
-    def __init__(self, port: int, journal: Journal, seed: int) -> None:
-        self.tally = Tally()
-        self._port, self._journal, self._seed = port, journal, seed
-        self._lock = threading.Lock()
+    def __init__(self, ports: Sequence[int], journal: Journal, seed: int) -> None:
+        def client(name: str, port: int) -> Client:
+            return Client(name, port, journal, Random(f"{seed}/{name}"))
+
+        self._turns = [
+            (client(f"{role.__name__}{number}", port), role, pause)
+            for number, port in enumerate(ports)
+            for role, pause in PAUSES.items()
+        ]
+        self._followers = [client(f"follow{number}", port) for number, port in enumerate(ports)]
+        self._turns.append((self._followers[0], lambda _: self._follow(), 0.3))
+        self._clerk, self._journal = client("clerk", ports[0]), journal
+        self._cursor: dict[str, str] = {}
+        self._next_follower = itertools.cycle(self._followers)
         self._stopping = threading.Event()
 
+    def served_since(self, moment: float) -> bool:
+        return all(client.served > moment for client, _, _ in self._turns)
+
     @contextmanager
-    def running(self) -> Iterator[Tally]:
-        with ThreadPoolExecutor(len(ROLES)) as threads:
-            clients = [threads.submit(self._client, number, role) for number, role in enumerate(ROLES)]
+    def running(self) -> Iterator[None]:
+        until("the change feed", lambda: self._follow() or self._cursor)
+        for account in ACCOUNTS:
+            self._write(("accounts", account), {"balance": OPENING_BALANCE})
+        with ThreadPoolExecutor(len(self._turns)) as threads:
+            clients = [threads.submit(self._take_turns, *each) for each in self._turns]
             try:
-                yield self.tally
+                yield
             finally:
                 self._stopping.set()
         for client in clients:
             client.result()
 
-    def _client(self, number: int, role: Role) -> None:
-        random = Random(f"{self._seed}/{number}")
-        tokens = (f"c{number}-{count}" for count in itertools.count())
-        with closing(Connection(self._port)) as connection:
-            while not self._stopping.is_set():
-                batch = next(tokens) if role.atomic else None
-                mutations = [
-                    Mutation(
-                        next(tokens),
-                        random.choice(role.actions),
-                        random.choice(POLICIES),
-                        self._record_id(random),
-                        atomic_batch=batch,
-                    )
-                    for _ in range(role.batch or 1)
-                ]
-                started = time.monotonic()
-                if self._exchange(connection, role, mutations):
-                    self.tally.served[number] = started
-                else:
-                    self._stopping.wait(0.1)
-                if random.random() < 0.1:
-                    connection.close()
+    def finish(self) -> None:
+        """Do what is left in the queue, and read the change feed to its end."""
 
-    def _record_id(self, random: Random) -> str:
-        """A few ids are always contended. The rest move on, so later deletes leave a kill's traces alone."""
-        if random.random() < _HOT_SHARE:
-            return f"hot/{random.randrange(_HOT_IDS)}"
-        number = self.tally.acknowledged // _MUTATIONS_PER_ID + random.randrange(_WINDOW)
-        return f"{number % 10}/{number}"  # spread over the key space, and so over the shards
+        def drained() -> bool:
+            reply = analyse(clerk, dawdling=0)
+            return reply.get("items") == [] and reply["nextIn"] is None
 
-    def _exchange(self, connection: Connection, role: Role, mutations: list[Mutation]) -> bool:
-        """Send one request and journal what came of it. False if the service could not take it."""
-        started = time.monotonic()
-        try:
-            status, body = _send(connection, role, mutations)
-            reply = str(status)
-        except BROKEN as error:
-            status, body = 0, {}
-            reply = "no answer" if isinstance(error, TimeoutError) else "broken"
-        ended = time.monotonic()
-        results = body["results"] if role.batch and status == 200 else [body] * len(mutations)
-        done = [
-            replace(mutation, started=started, ended=ended, **_outcome(result))
-            for mutation, result in zip(mutations, results, strict=True)
-        ]
-        self._journal.append(done)
-        with self._lock:
-            tally = self.tally
-            tally.replies[reply] += 1
-            tally.acknowledged += sum(mutation.acknowledged for mutation in done)
-            if status == 503:
-                tally.slowest_503 = max(tally.slowest_503, ended - started)
-            if reply not in ("200", "201", "404", "429", "503", "broken"):
-                tally.violations.append(f"{done[0].token} got {reply}: {body}")
-            elif status == 503 and ended - started > PROMISED_SECONDS:
-                tally.violations.append(f"{done[0].token} waited {ended - started:.1f} s for its 503")
-        return all(mutation.acknowledged or mutation.outcome == "RECORD_NOT_FOUND" for mutation in done)
+        clerk = self._clerk
+        until("the queue to empty", drained)
+        [queue] = clerk.connection.items("/api/work")
+        self._journal.parked += (each["recordId"] for each in queue["errors"] if each["parked"])
+        last = self._write(("logical", "last"), {})
+        until(
+            "the change feed's end", lambda: self._follow() or (last.key, last.revision) in self._journal.feed
+        )
+        for client in (clerk, *self._followers):
+            client.connection.close()
 
+    def _write(self, key: Key, data: dict[str, Any]) -> Operation:
+        def acknowledged() -> Operation | None:
+            done = self._clerk.send(self._clerk.operation("write", key, data))
+            return done if done.acknowledged else None
 
-def _send(connection: Connection, role: Role, mutations: list[Mutation]) -> tuple[int, Any]:
-    if role.batch:
-        items = [{"op": mutation.action, **_request(mutation)} for mutation in mutations]
-        return connection.send("POST", f"{CONTENT}/batch", {"items": items, "atomic": role.atomic})
-    [mutation] = mutations
-    if mutation.action == "delete":
-        return connection.send("DELETE", CONTENT, **_request(mutation))
-    return connection.send("POST" if mutation.action == "write" else "PATCH", CONTENT, _request(mutation))
+        return until("a write", acknowledged)
 
+    def _follow(self) -> None:
+        """One cursor, which goes from worker to worker."""
+        page = next(self._next_follower).ask("GET", "/api/data/changes", limit=1000, **self._cursor)
+        if "items" in page:
+            self._cursor = {"cursor": page["nextCursor"]}
+            self._journal.feed += (
+                ((e["contentType"], e["recordId"]), e.get("revision")) for e in page["items"]
+            )
 
-def _request(mutation: Mutation) -> dict[str, Any]:
-    request: dict[str, Any] = {
-        "objectType": OBJECT_TYPE,
-        "contentType": mutation.policy,
-        "recordId": mutation.record_id,
-        "reason": mutation.token,
-    }
-    if mutation.action == "write":
-        identifier = {"issuer": "faults", "kind": "id", "value": mutation.record_id}
-        request["concept"] = {"title": mutation.token, "identifiers": {"primary": identifier}}
-        request["data"] = mutation.applied_to({})
-    elif mutation.action == "patch":
-        request["set"] = {f"data.{mutation.field}": mutation.token}
-    return request
-
-
-def _outcome(result: dict[str, Any]) -> dict[str, Any]:
-    if not result:
-        return {"outcome": "unknown"}
-    if code := result.get("error", result).get("code"):
-        return {"outcome": "unknown" if code == "STORAGE_UNAVAILABLE" else code}
-    return {"outcome": result["status"], "revision": result.get("record", result)["revision"]}
+    def _take_turns(self, client: Client, role: Role, pause: float) -> None:
+        with closing(client.connection):
+            while not self._stopping.wait(client.random.uniform(0.5, 1.5) * pause):
+                role(client)

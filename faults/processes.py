@@ -14,14 +14,14 @@ import psutil
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
-from faults.connection import Connection
+from faults.connection import LOOPBACK, Connection
+from memorix_data.storage.embedded.install import environment
 
-WORKERS = 2
 T = TypeVar("T")
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
 
 
@@ -40,14 +40,16 @@ class Node:
     """A mongod or mongos."""
 
     def __init__(self, command: Sequence[str | Path], log: Path) -> None:
-        self.address = f"127.0.0.1:{(port := free_port())}"
-        self._command = [*command, f"--port={port}", "--bind_ip=127.0.0.1", "--nounixsocket", "--quiet"]
+        self.port = port = free_port()
+        self.address = f"{LOOPBACK}:{port}"
+        self._command = [*command, f"--port={port}", f"--bind_ip={LOOPBACK}", "--nounixsocket", "--quiet"]
         self._log = log
         self.start()
 
     def start(self) -> None:
         with self._log.open("ab") as log:
-            self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
+            self._process = subprocess.Popen(self._command, env=environment(), stdout=log, stderr=log)
+        self.pid = self._process.pid
 
     def kill(self) -> None:
         self._process.kill()
@@ -86,14 +88,14 @@ class Service:
 
 @contextmanager
 def service(folder: Path, **settings: object) -> Iterator[Service]:
-    """The real service with two workers, configured by these settings alone."""
+    """The real service with one worker, configured by these settings alone."""
     port = free_port()
-    settings |= {"port": port, "workers": WORKERS, "log_level": "warning"}
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MEMORIX_")}
-    environment |= {f"MEMORIX_{name.upper()}": str(value) for name, value in settings.items()}
+    settings |= {"port": port, "log_level": "warning"}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("MEMORIX_")}
+    variables |= {f"MEMORIX_{name.upper()}": str(value) for name, value in settings.items()}
     with (folder / "service.log").open("ab") as log:
         command = [sys.executable, "-m", "memorix_api"]
-        with subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:
+        with subprocess.Popen(command, env=variables, stdout=log, stderr=log) as process:
             try:
                 running = Service(process, port)
                 until("the service to be ready", running.is_ready)

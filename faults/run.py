@@ -1,89 +1,80 @@
 """One scenario from start to verdict."""
 
+import pickle
+import sys
 import time
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
-from faults.checker import violations
+from faults import chunks
+from faults.checker import bad_answers, violations
 from faults.connection import Connection
+from faults.deployments import Deployment
 from faults.journal import PACK, Journal
-from faults.load import Load, Tally
+from faults.load import Load
 from faults.processes import until
 from faults.runs import Runs
-from faults.scenarios import Kill, Scenario
-from faults.stored import from_api, from_collections
+from faults.scenarios import Dose
+from faults.stored import read_kept, read_views
+from faults.strikes import Strike
 
-_WARM_UP = 1000
 _RECOVERY_SECONDS = 50  # short of the minute after which MongoDB itself frees a dead transaction's locks
+_SHORT_SECONDS = (0.3, 2)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    kills: int
-    mutations: int
-    seed: int
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Verdict:
-    tally: Tally
-    recoveries: list[float]
-    """For each kill, the seconds until every client had been served again."""
-    unknown: int
-    runs: int
-    violations: list[str]
+    journal: Journal = field(default_factory=Journal)
+    recoveries: list[float] = field(default_factory=list)
+    """For each fault, the seconds from its end until every client had been served again."""
+    runs: int = 0
+    violations: list[str] = field(default_factory=list)
 
 
-def run(scenario: Scenario, plan: Plan, folder: Path) -> Verdict:
-    """Kill at even steps through the load. Every wait has a limit, so a run ends by itself."""
-    port, random = scenario.service.port, Random(plan.seed)
-    with closing(Connection(port)) as connection:
-        status, reply = connection.send("POST", "/api/metadata/ensure", PACK)
-    if status != 200:
-        raise RuntimeError(f"The pack was refused: {reply}")
+def run(deployment: Deployment, doses: Sequence[Dose], seed: int) -> Verdict:
+    """Strike in a random order, each time once all clients are served. Every wait has a limit."""
+    verdict, random, ports = Verdict(), Random(seed), [each.port for each in deployment.services]
+    faults = [
+        (dose.fault, seconds)
+        for dose in doses
+        for seconds in (*dose.long, *(random.uniform(*_SHORT_SECONDS) for _ in range(dose.short)))
+    ]
+    random.shuffle(faults)
+    with closing(Connection(ports[0])) as api:
+        api.insist("POST", "/api/metadata/ensure", PACK)
+    if deployment.router:
+        chunks.spread(deployment.router)
 
-    journal = Journal(folder / "journal.jsonl")
-    recoveries, runs = [], Runs(port)
-    with runs.running(), Load(port, journal, plan.seed).running() as tally:
-        try:
-            _reach(tally, _WARM_UP)
-            scenario.rearrange()
-            for number in range(plan.kills):
-                _reach(tally, plan.mutations * (number + 1) // (plan.kills + 1))
-                time.sleep(random.uniform(0.2, 0.7))
-                recoveries.append(_recover(scenario.kills[number % len(scenario.kills)], tally))
-            _reach(tally, max(plan.mutations, tally.acknowledged + 1))
-        except TimeoutError as stalled:
-            return Verdict(tally, recoveries, 0, 0, [str(stalled), *tally.violations])
-    until("the service to be ready", scenario.service.is_ready)
+    journal = verdict.journal
+    load, runs = Load(ports, journal, seed), Runs(ports)
+    try:
+        with runs.running(), load.running():
+            _recover(load)
+            for fault, seconds in faults:
+                started = time.monotonic()
+                fault(Strike(deployment, journal, random, seconds))
+                lasted = time.monotonic() - started
+                verdict.recoveries.append(recovery := _recover(load))
+                print(
+                    f"{started:.1f} {fault.__name__} {lasted:.1f} s, recovery {recovery:.1f} s",
+                    file=sys.stderr,
+                )
+        load.finish()
+    except TimeoutError as stalled:
+        verdict.violations = [str(stalled), *bad_answers(journal)]
+        return verdict
 
-    mutations = journal.read()
-    kept = from_collections(scenario.mongo_url)
-    served = from_api(port, {mutation.key for mutation in mutations})
-    return Verdict(
-        tally,
-        recoveries,
-        sum(mutation.outcome == "unknown" for mutation in mutations),
-        len(runs.trails) - 1,
-        [
-            *tally.violations,
-            *violations(mutations, kept, served),
-            *runs.inspect(scenario.mongo_url),
-            *scenario.inspect(),
-        ],
-    )
-
-
-def _reach(tally: Tally, acknowledged: int) -> None:
-    while (before := tally.acknowledged) < acknowledged:
-        until("another acknowledgement", lambda: tally.acknowledged > before)
+    records = read_kept(deployment.url, ports[0], {each.key for each in journal.operations})
+    evidence = journal, records, read_views(deployment.url, ports)
+    (deployment.folder / "evidence.pickle").write_bytes(pickle.dumps(evidence))
+    verdict.runs, verdict.violations = len(runs.ended), violations(*evidence) + runs.violations()
+    return verdict
 
 
-def _recover(kill: Kill, tally: Tally) -> float:
-    before = time.monotonic()
-    with kill():
-        killed = time.monotonic()
-        until("the service to recover", lambda: min(tally.served) > killed, _RECOVERY_SECONDS)
-        return time.monotonic() - before
+def _recover(load: Load) -> float:
+    healed = time.monotonic()
+    until("the service to recover", partial(load.served_since, healed), _RECOVERY_SECONDS)
+    return time.monotonic() - healed

@@ -2,113 +2,101 @@
 
 import itertools
 import threading
-import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from pymongo import MongoClient
-
-from faults.connection import BROKEN, Connection
-from faults.journal import OBJECT_TYPE, ORG, PACK
+from faults.client import CONTENT, request_for
+from faults.connection import Connection
+from faults.journal import OBJECT_TYPE, ORG, PACK, Operation
+from faults.processes import until
+from faults.stored import history_of
+from memorix_data.services.runs.carrier import RUN_STEP
 
 RUNS_ORG = f"{ORG}-runs"
-RECORDS = 1000
-_PATIENCE_SECONDS = 180
-_PAUSE_SECONDS = 0.1
+_KEYS = [("logical", str(number)) for number in range(RUN_STEP + 20)]
+_PAUSE_SECONDS = 2
+
+Trail = tuple[str, str]
+"""A run, and the `data.trail` that it has to leave in every record."""
 
 
 @dataclass
 class Runs:
-    port: int
-    trails: dict[str, str] = field(default_factory=lambda: {"fill": ""})
-    """By run, in order: the `data.trail` that it has to leave in every record."""
-    violations: list[str] = field(default_factory=list)
+    ports: Sequence[int]
+    trails: list[Trail] = field(default_factory=lambda: [("fill", "")])
+    ended: list[dict[str, Any]] = field(default_factory=list)
     _stopping: threading.Event = field(default_factory=threading.Event)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with closing(Connection(self.port, RUNS_ORG)) as api, ThreadPoolExecutor(1) as thread:
-            _insist(api, "POST", "/api/metadata/ensure", PACK)
-            items = list(map(_record, range(RECORDS)))
-            _insist(api, "POST", "/api/data/content/batch", {"items": items, "runId": "fill"})
-            client = thread.submit(self._client, api)
+        with closing(Connection(self.ports[0], RUNS_ORG)) as api:
+            api.insist("POST", "/api/metadata/ensure", PACK)
+            items = [
+                request_for(Operation("fill", "write", key, {"written": "fill", "trail": ""}))
+                for key in _KEYS
+            ]
+            api.insist("POST", f"{CONTENT}/batch", {"items": items, "runId": "fill"})
+        with ThreadPoolExecutor(1) as thread:
+            client = thread.submit(self._client)
             try:
                 yield
             finally:
                 self._stopping.set()
             client.result()
 
-    def _client(self, api: Connection) -> None:
+    def violations(self) -> list[str]:
+        with closing(Connection(self.ports[0], RUNS_ORG)) as api:
+            histories = {
+                key[1]: [(each["runId"], each["record"]["data"]["trail"]) for each in history_of(api, key)]
+                for key in _KEYS
+            }
+        return list(wrong_runs(self.trails, self.ended, histories))
+
+    def _client(self) -> None:
         """Two updates that each add to the trail, then an undo of the second."""
-        for number in itertools.takewhile(lambda _: not self._stopping.is_set(), itertools.count()):
-            run_id, earlier = f"run-{number}", list(self.trails.items())
+        for number, port in enumerate(itertools.cycle(self.ports)):
+            run_id, (last, trail) = f"run-{number}", self.trails[-1]
             if number % 3 == 2:
-                path, request, trail = f"/api/runs/{earlier[-1][0]}/undo", {}, earlier[-2][1]
+                path, request, trail = f"/api/runs/{last}/undo", {}, self.trails[-2][1]
             else:
-                path, request, trail = "/api/data/update", _adding(number), f"{earlier[-1][1]}{number},"
-            self.trails[run_id] = trail
-            try:
-                _insist(api, "POST", path, request | {"runId": run_id})
-                run = _ended(api, run_id)
-            except TimeoutError as error:
-                self.violations.append(str(error))
+                path, request, trail = "/api/data/update", _adding(number), f"{trail}{number},"
+            self.trails.append((run_id, trail))
+            self.ended.append(_run(port, path, request | {"runId": run_id}))
+            if self._stopping.wait(_PAUSE_SECONDS):
                 return
-            if (
-                run["state"] != "done"
-                or not run["counts"]["updated"] == sum(run["counts"].values()) == RECORDS
-            ):
-                self.violations.append(f"{run_id} did not count each record as updated once: {run}")
-
-    def inspect(self, mongo_url: str) -> list[str]:
-        """Each record has to have one revision for each run, with that run's trail."""
-        histories, wanted = defaultdict(list), list(self.trails.items())
-        client: MongoClient[dict[str, Any]] = MongoClient(mongo_url, readConcernLevel="majority")
-        with client:
-            for each in client[f"{RUNS_ORG}-memorix-entity"]["revisions"].find(sort=[("_id", 1)]):
-                histories[each["record"]["recordId"]].append(
-                    (each.get("runId"), each["record"]["data"]["trail"])
-                )
-        return self.violations + [
-            f"record {number} has the revisions {histories[str(number)]}, not {wanted}"
-            for number in range(RECORDS)
-            if histories[str(number)] != wanted
-        ]
 
 
-def _record(number: int) -> dict[str, Any]:
-    concept = {"title": str(number), "identifiers": {"primary": {"kind": "id", "value": str(number)}}}
-    address = {"objectType": OBJECT_TYPE, "contentType": "logical", "recordId": str(number)}
-    return address | {"concept": concept, "data": {"trail": ""}}
+def wrong_runs(
+    trails: list[Trail], ended: Sequence[dict[str, Any]], histories: Mapping[str, list[Trail]]
+) -> Iterator[str]:
+    """Each run has to change and count each record once."""
+    for run in ended:
+        if run["state"] != "done" or not run["counts"]["updated"] == sum(run["counts"].values()) == len(
+            histories
+        ):
+            yield f"{run['runId']} did not count each record as updated once: {run}"
+    for record_id, history in histories.items():
+        if history != trails:
+            found, wanted = next(
+                pair for pair in itertools.zip_longest(history, trails) if pair[0] != pair[1]
+            )
+            yield f"the runs' record {record_id} has the revision {found}, not {wanted}"
+
+
+def _run(port: int, path: str, request: dict[str, Any]) -> dict[str, Any]:
+    def ended() -> dict[str, Any] | None:
+        run = api.insist("GET", f"/api/runs/{request['runId']}")
+        return None if run["state"] == "running" else dict(run)
+
+    with closing(Connection(port, RUNS_ORG)) as api:
+        api.insist("POST", path, request)
+        return until(f"{request['runId']} to end", ended)
 
 
 def _adding(number: int) -> dict[str, Any]:
     trail = {"trail": {"op": "path", "path": "data.trail"}}
     longer = {"op": "template", "template": f"{{trail}}{number},", "vars": trail}
-    return {"find": OBJECT_TYPE, "map": {"data.trail": longer}, "maxRecords": RECORDS}
-
-
-def _insist(api: Connection, method: str, path: str, body: Any = None) -> Any:
-    """Send until it is answered. A run that exists was started by a request whose answer was lost."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(*BROKEN):
-            status, reply = api.send(method, path, body)
-            if status < 300 or reply["code"] == "RUN_EXISTS":
-                return reply
-            if status not in (429, 503):
-                raise RuntimeError(f"{method} {path} answered {status}: {reply}")
-        time.sleep(_PAUSE_SECONDS)
-    raise TimeoutError(f"{method} {path} went unanswered for {_PATIENCE_SECONDS} s.")
-
-
-def _ended(api: Connection, run_id: str) -> Any:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (run := _insist(api, "GET", f"/api/runs/{run_id}"))["state"] == "running":
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"{run_id} was still running after {_PATIENCE_SECONDS} s.")
-        time.sleep(_PAUSE_SECONDS)
-    return run
+    return {"find": OBJECT_TYPE, "map": {"data.trail": longer}, "maxRecords": len(_KEYS)}

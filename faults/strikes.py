@@ -1,0 +1,222 @@
+"""The faults. Each does its harm for about `seconds`, and returns once that has stopped."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+from random import Random
+
+import psutil
+from pymongo import MongoClient
+from pymongo.errors import PyMongoError
+
+from faults import chunks
+from faults.connection import Connection
+from faults.deployments import Deployment
+from faults.journal import Journal, Pause, pack
+from faults.processes import Node, until
+from faults.proxy import Direction, Link
+from memorix_data.services.background import LEASE_SECONDS
+from memorix_data.storage.driver import SYSTEM_DATABASE
+
+_COMMIT = b"commitTransaction"
+_IN_A_TRANSACTION = b"txnNumber"
+_STEPS_OF_A_MOVE = (b"_migrateClone", b"_recvChunkCommit", b"_configsvrCommitChunkMigration")
+_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Strike:
+    deployment: Deployment
+    journal: Journal
+    random: Random
+    seconds: float
+
+    def kill_worker(self) -> None:
+        self._worker().kill()
+
+    def kill_mongod(self) -> None:
+        """Like a lost machine, the embedded mongod first goes silent."""
+        [victim] = self.deployment.services[0].mongods()
+        try:
+            victim.suspend()
+            time.sleep(self.seconds)
+        finally:
+            victim.kill()
+
+    def kill_router(self) -> None:
+        assert self.deployment.router
+        self.deployment.router.kill()
+        self.deployment.router.start()
+
+    def kill_primary(self) -> None:
+        """In a long fault, an index is built while it is down."""
+        with self._killed(self.deployment.primary()):
+            if self.seconds > LEASE_SECONDS:
+                with closing(Connection(self.deployment.services[0].port)) as api:
+                    api.insist("POST", "/api/metadata/ensure", pack(f"added{self.random.randrange(10**6)}"))
+
+    def cut_worker(self) -> None:
+        with self._isolated(self._worker().pid):
+            time.sleep(self.seconds)
+
+    def delay_worker(self) -> None:
+        """From just before a commit, which then arrives late."""
+        with self._caught(_COMMIT) as (worker, go_on), self._isolated(worker, deliver=True):
+            time.sleep(self.seconds)
+            go_on()
+
+    def pause_worker(self) -> None:
+        """Within a transaction. In a long fault it is that of a run, whose lease has to pass to the other."""
+        long = self.seconds > LEASE_SECONDS
+        with self._caught(_IN_A_TRANSACTION, b"run-journal" if long else b"") as (pid, go_on):
+            [port] = [each.port for each in self.deployment.services if each.workers()[0].pid == pid]
+            started, carrier, worker = time.monotonic(), self._carrier(), psutil.Process(pid)
+            try:
+                worker.suspend()
+                go_on()
+                time.sleep(self.seconds)
+                until("the lease to pass", lambda: not long or self._carrier() != carrier)
+            finally:
+                worker.resume()
+                self.journal.pauses.append(Pause(port, started, time.monotonic()))
+
+    def lose_replies(self) -> None:
+        """MongoDB commits, and the connection breaks in place of its reply, however often a worker asks."""
+        worker, network = self._worker().pid, self.deployment.network
+        committing: set[Link] = set()
+        lost = threading.Event()
+
+        def lose(link: Link, direction: Direction, chunk: bytes) -> bytes:
+            if direction == "reply" and link in committing:
+                lost.set()
+                return b""
+            if direction == "request" and _COMMIT in chunk and network.caller(link) == worker:
+                committing.add(link)
+            return chunk
+
+        with network.tapped(lose):
+            until("a commit", lost.is_set)
+            time.sleep(self.seconds)
+
+    def cut_primary(self) -> None:
+        """From its peers. The workers still reach it."""
+        with self._deposed(self.deployment.primary()):
+            pass
+
+    def delay_primary(self) -> None:
+        """Its peers hear from it, and it from them, only after they have elected another."""
+        with self._deposed(self.deployment.primary(), deliver=True):
+            pass
+
+    def split_brain(self) -> None:
+        """The primary is cut off with one worker. Its peers elect at once, so two primaries serve."""
+        old, stranded, network = self.deployment.primary(), self._worker().pid, self.deployment.network
+        peers = [each for each in self.deployment.members if each is not old]
+        others = {worker.pid for each in self.deployment.services for worker in each.workers()} - {stranded}
+
+        def refuse(link: Link, _: Direction, chunk: bytes) -> bytes:
+            return b"" if link.server is old and network.caller(link) in others else chunk
+
+        with (
+            network.silenced(lambda ends: stranded in ends and old.pid not in ends),
+            network.tapped(refuse),
+            self._deposed(old),
+        ):
+            for peer in peers:
+                with suppress(PyMongoError):  # the other is further ahead
+                    peer.command("replSetStepUp", skipDryRun=True)
+                    break
+
+    def kill_in_move(self) -> None:
+        self._in_a_move(self._killed)
+
+    def cut_in_move(self) -> None:
+        self._in_a_move(lambda primary: self._deposed(primary, from_all=True))
+
+    def _in_a_move(self, lost: Callable[[Node], AbstractContextManager[None]]) -> None:
+        """A shard loses its primary at a step of a chunk's move, as the giver or as the taker."""
+        router, primary, struck = self.deployment.router, self.deployment.primary(), threading.Event()
+        assert router
+
+        def keep_moving() -> None:
+            while not struck.wait(0.1):
+                with suppress(PyMongoError):
+                    chunks.move(router, self.random.choice(list(chunks.MIDDLES)))
+
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                step = self._caught(
+                    self.random.choice(_STEPS_OF_A_MOVE), once=partial(thread.submit, keep_moving)
+                )
+                with step as (_, go_on), lost(primary):
+                    struck.set()
+                    go_on()
+            finally:
+                struck.set()
+
+    def _worker(self) -> psutil.Process:
+        return self.random.choice(self.deployment.services).workers()[0]
+
+    def _carrier(self) -> object:
+        """Who holds the lease for carrying runs on."""
+        client: MongoClient[dict[str, object]] = MongoClient(self.deployment.url)
+        with client:
+            return client[SYSTEM_DATABASE]["leases"].distinct("holder", {"_id": "runs"})
+
+    def _isolated(self, pid: int, *, deliver: bool = False) -> AbstractContextManager[None]:
+        return self.deployment.network.silenced(lambda ends: pid in ends, deliver=deliver)
+
+    @contextmanager
+    def _killed(self, primary: Node) -> Iterator[None]:
+        primary.kill()
+        with self._replaced(primary):
+            yield
+        primary.start()
+
+    @contextmanager
+    def _deposed(self, primary: Node, *, deliver: bool = False, from_all: bool = False) -> Iterator[None]:
+        members = {each.pid for each in self.deployment.members}
+
+        def apart(ends: set[int]) -> bool:
+            return primary.pid in ends and (from_all or ends <= members)
+
+        with self.deployment.network.silenced(apart, deliver=deliver), self._replaced(primary):
+            yield
+
+    @contextmanager
+    def _replaced(self, primary: Node) -> Iterator[None]:
+        """Lasts until another has been elected, and for `seconds` in all."""
+        end, peers = time.monotonic() + self.seconds, set(self.deployment.members) - {primary}
+        yield
+        until("an election", lambda: any(map(Node.is_primary, peers)))
+        time.sleep(max(end - time.monotonic(), 0))
+
+    @contextmanager
+    def _caught(
+        self, *words: bytes, once: Callable[[], object] = object
+    ) -> Iterator[tuple[int, Callable[[], None]]]:
+        """Hold the next request that has these words. Gives its sender, and a way to let it go on."""
+        network, first, released = self.deployment.network, threading.Lock(), threading.Event()
+        senders: SimpleQueue[int] = SimpleQueue()
+
+        def catch(link: Link, direction: Direction, chunk: bytes) -> bytes:
+            if direction == "request" and all(map(chunk.__contains__, words)) and first.acquire(False):
+                senders.put(network.caller(link))
+                released.wait()
+            return chunk
+
+        try:
+            with network.tapped(catch):
+                once()
+                try:
+                    sender = senders.get(timeout=_WAIT_SECONDS)
+                except Empty:
+                    raise TimeoutError(f"Waited {_WAIT_SECONDS} s for a request with {words}.") from None
+            yield sender, released.set
+        finally:
+            released.set()
