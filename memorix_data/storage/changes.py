@@ -59,6 +59,8 @@ class Event:
 class Feed:
     stream: ChangeStream
     turn: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
+    starting_at: str | None = None
+    """Across shards, a resumed stream is silent for about a second, until it leaves this token."""
 
     @property
     def token(self) -> str:
@@ -72,6 +74,8 @@ class Feed:
             async with self.turn(), driver.patiently():
                 change = await self.stream.try_next()
             if change is None:
+                if self.starting_at and self.starting_at == self.token:
+                    continue
                 return
             deleted = change["operationType"] == "delete" or change["action"] == "delete"
             namespace, key = change["ns"], change["documentKey"]["_id"]
@@ -94,11 +98,12 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
         {"$project": {"operationType": 1, "ns": 1, "documentKey": 1, "action": "$fullDocument.action"}},
     ]
     resume = {"resume_after": {"_data": token}} if token else {}
+    starting_at = token if (await driver.describe(tenant.client)).sharded else None
     stream = driver.watch(
         tenant.client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000, **resume
     )
     try:
-        yield Feed(stream, lambda: driver.read_permit(tenant.fences, "feeds"))
+        yield Feed(stream, lambda: driver.read_permit(tenant.fences, "feeds"), starting_at)
     except OperationFailure as error:
         if error.code in _HISTORY_LOST:
             raise MemorixError(Code.CURSOR_EXPIRED, "The cursor is older than MongoDB's oplog.") from error

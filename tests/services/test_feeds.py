@@ -6,6 +6,7 @@ import time
 
 import pymongo
 import pytest
+from motor.motor_asyncio import AsyncIOMotorChangeStream
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.runtime import Runtime
@@ -13,6 +14,7 @@ from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.services import wakeups
 from memorix_data.services.feeds import ChangesRequest
 from memorix_data.settings import Settings
+from memorix_data.storage import driver
 from memorix_data.storage.embedded import find_mongod
 from tests.service import content_type, free_port, object_type, pack, record
 
@@ -139,3 +141,22 @@ async def test_a_cursor_past_the_oplog_has_expired(forgetful_mongo):
                 await runtime.feeds.changes(Scope(grants=EVERY_GRANT), request)
                 await asyncio.sleep(0.1)
     assert raised.value.code is Code.CURSOR_EXPIRED
+
+
+async def test_a_feed_that_starts_late_as_across_shards_is_waited_for(api, monkeypatch):
+    await api.ensure(PACK)
+    start = await api.get(CHANGES)
+    await api.write(RAW)
+    silences, try_next = [None] * 3, AsyncIOMotorChangeStream.try_next
+
+    async def late(stream):
+        await stream.__aenter__()
+        return silences.pop() if silences else await try_next(stream)
+
+    async def sharded(_):
+        return driver.Deployment(sharded=True, has_bulk_write=True)
+
+    monkeypatch.setattr(AsyncIOMotorChangeStream, "try_next", late)
+    monkeypatch.setattr(driver, "describe", sharded)
+    page = await api.get(CHANGES, cursor=start["nextCursor"])
+    assert [each["revision"] for each in page["items"]] == [1]
