@@ -1,6 +1,7 @@
 """What the faults strike. Each has two services of one worker, so that a client knows which it asks."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from faults.processes import Node, Service, service, until
 from faults.proxy import Network
 
-ELECTION_SECONDS = 1.5
+_ELECTION_SECONDS, _DEFAULT_ELECTION_SECONDS = 1.5, 10
 _PLAIN_WIRE = "--networkMessageCompressors=disabled"  # so that a fault can wait for a certain command
 _SHARDING = ("--setParameter=periodicNoopIntervalSecs=1", "--setParameter=orphanCleanupDelaySecs=1")
 
@@ -30,13 +31,25 @@ class Deployment:
         """Once every member has caught up from the last fault, so that another can be elected."""
 
         def of_whole_set() -> Node | None:
-            primary = next(filter(Node.is_primary, self.members), None)
+            primary = primary_of(self.members)
             members = primary.command("replSetGetStatus")["members"] if primary else []
             states = sorted(each["stateStr"] for each in members)
             whole = states == ["PRIMARY", "SECONDARY", "SECONDARY"]
             return primary if whole and len({each["optime"]["t"] for each in members}) == 1 else None
 
         return until("a primary and two secondaries", of_whole_set)
+
+    @contextmanager
+    def two_primaries(self, stranded: int) -> Iterator[None]:
+        """The primary is cut off with this worker, and its peers elect another before it notices."""
+        _set_election_timeout(self.members, _DEFAULT_ELECTION_SECONDS)
+        old = self.primary()
+        peers = [each for each in self.members if each is not old]
+        candidates = itertools.cycle(peers)
+        with self.network.silenced(lambda ends: len(ends & {old.pid, stranded}) == 1, timeout=0.4):
+            until("an election", lambda: next(candidates).command("replSetStepUp", skipDryRun=True))
+            yield
+        _set_election_timeout(peers, _ELECTION_SECONDS)
 
     def serve(self, **settings: object) -> None:
         self.services.append(self.started.enter_context(service(self.folder, **settings)))
@@ -50,6 +63,7 @@ class Deployment:
         """A server, and the address of its relay."""
         node = Node([*command, _PLAIN_WIRE], self.folder / f"{name}.log")
         self.started.callback(node.kill)
+        until(f"{name} to start", lambda: node.command("ping"))  # till then, another could be given its port
         return node, self.started.enter_context(self.network.relay(node))
 
     def replica_set(self, name: str, size: int, *options: str) -> str:
@@ -59,7 +73,6 @@ class Deployment:
             (data := self.folder / f"{name}{number}").mkdir()
             own = [f"--dbpath={data}", f"--replSet={name}", "--wiredTigerCacheSizeGB=0.5", "--oplogSize=1024"]
             nodes.update([self.start(data.name, [self.mongod, *own, *options])])
-        until("mongod to start", lambda: all(node.command("ping") for node in nodes))
         config: dict[str, Any] = {
             "_id": name,
             "members": [{"_id": number, "host": host} for number, host in enumerate(nodes.values())],
@@ -67,12 +80,29 @@ class Deployment:
         if size > 1:
             self.members = list(nodes)
             config["settings"] = {
-                "electionTimeoutMillis": int(ELECTION_SECONDS * 1000),
+                "electionTimeoutMillis": int(_ELECTION_SECONDS * 1000),
                 "heartbeatIntervalMillis": 250,
+                "catchUpTimeoutMillis": 200,
             }
         next(iter(nodes)).command("replSetInitiate", config)
-        until("a primary", self.primary if size > 1 else lambda: any(map(Node.is_primary, nodes)))
+        until("a primary", self.primary if size > 1 else lambda: primary_of(nodes))
         return ",".join(nodes.values())
+
+
+def primary_of(nodes: Iterable[Node]) -> Node | None:
+    return next(filter(Node.is_primary, nodes), None)
+
+
+def _set_election_timeout(nodes: Sequence[Node], seconds: float) -> None:
+    def reconfigured() -> object:
+        if not (primary := primary_of(nodes)):
+            return None
+        config = primary.command("replSetGetConfig")["config"]
+        config["version"] += 1
+        config["settings"]["electionTimeoutMillis"] = int(seconds * 1000)
+        return primary.command("replSetReconfig", config)
+
+    until("a new election timeout", reconfigured)
 
 
 @contextmanager
@@ -105,7 +135,6 @@ def sharded(folder: Path, mongod: Path) -> Iterator[Deployment]:
         deployment.router = router
         for name, size in (("a", 3), ("b", 1)):
             hosts = deployment.replica_set(name, size, "--shardsvr", *_SHARDING)
-            until("mongos", router.is_primary)
             router.command("addShard", f"{name}/{hosts}")
         router.command("balancerStop")  # it would merge the chunks that the faults move
         deployment.serve_twice(f"mongodb://{address}/")

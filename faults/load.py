@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -104,19 +103,22 @@ def name(client: Client) -> None:
     client.send(client.operation(client.random.choice(("write", "write", "delete")), key, {"name": value}))
 
 
-def analyse(client: Client, dawdling: float = 0.1) -> dict[str, Any]:
-    """A skill, which now and then outstays its lease."""
+def analyse(client: Client, neglect: float = 0.2) -> dict[str, Any]:
+    """A skill that now and then leaves its task, and writes under an earlier lease instead."""
     request = QUEUE | {"source": "accounts", "limit": 1, "leaseSeconds": LEASE_SECONDS}
-    reply = client.ask("POST", "/api/work/claim", request)
+    reply, claims = client.ask("POST", "/api/work/claim", request), client.journal.claims
     for task in reply.get("items", ()):
-        record_id, source, asked = task["recordId"], task["inputs"][0]["revision"], client.last
-        client.journal.claims.append(
-            Claim(record_id, source, task["attempt"], task["lease"], asked.started, asked.ended)
+        source, asked = task["basedOn"]["accounts"], client.last
+        claims.append(
+            claim := Claim(
+                task["recordId"], source, task["attempt"], task["lease"], asked.started, asked.ended
+            )
         )
-        if client.random.random() < dawdling:
-            time.sleep(1.5 * LEASE_SECONDS)
-        write = client.operation("write", ("analysis", record_id), {"of": source}, lease=task["lease"])
-        client.send(write, _system=task["draft"]["_system"])
+        if client.random.random() < neglect:
+            claim = client.random.choice(claims[-15:])
+        of = claim.source_revision
+        write = client.operation("write", ("analysis", claim.record_id), {"of": of}, lease=claim.lease)
+        client.send(write, _system={"provenance": {"basedOn": {"accounts": of}}})
     return reply
 
 
@@ -137,7 +139,7 @@ PAUSES: dict[Role, float] = {
     snapshot: 0.6,
     name: 0.3,
     analyse: 0.5,
-    search: 0.6,
+    search: 5,
 }
 """The mean seconds between a client's turns, which leave the cores to the faults and their recovery."""
 
@@ -153,14 +155,15 @@ class Load:
             for role, pause in PAUSES.items()
         ]
         self._followers = [client(f"follow{number}", port) for number, port in enumerate(ports)]
-        self._turns.append((self._followers[0], lambda _: self._follow(), 0.3))
+        self._turns.append((self._followers[0], lambda _: self._follow(), 1))
         self._clerk, self._journal = client("clerk", ports[0]), journal
         self._cursor: dict[str, str] = {}
         self._next_follower = itertools.cycle(self._followers)
         self._stopping = threading.Event()
 
     def served_since(self, moment: float) -> bool:
-        return all(client.served > moment for client, _, _ in self._turns)
+        """Whether every client has been, but for those that ask seldom."""
+        return all(client.served > moment for client, _, pause in self._turns if pause < 1)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -180,7 +183,7 @@ class Load:
         """Do what is left in the queue, and read the change feed to its end."""
 
         def drained() -> bool:
-            reply = analyse(clerk, dawdling=0)
+            reply = analyse(clerk, neglect=0)
             return reply.get("items") == [] and reply["nextIn"] is None
 
         clerk = self._clerk

@@ -22,7 +22,7 @@ class Link:
     far: socket.socket
     ports: tuple[int, int]
     """The caller's and the relay's."""
-    caller: int | None = None
+    caller: int = 0
 
     def cut(self) -> None:
         for end in (self.near, self.far):
@@ -61,18 +61,21 @@ class Network:
             self._taps.remove(tap)
 
     @contextmanager
-    def silenced(self, between: Callable[[set[int]], bool], *, deliver: bool = False) -> Iterator[None]:
+    def silenced(
+        self, between: Callable[[set[int]], bool], *, deliver: bool = False, timeout: float | None = None
+    ) -> Iterator[None]:
         """Nothing passes between these pairs of process ids meanwhile, not even the end of a connection.
 
         What was held back is then lost with its connection, as in a partition. With `deliver` it arrives
-        late instead, even if its sender has given up.
+        late instead, even if its sender has given up. With a `timeout` it is held no longer, as by a
+        router that soon tells both sides.
         """
         healed = threading.Event()
 
         def hold(link: Link, _: Direction, chunk: bytes) -> bytes:
             if not between(self.ends(link)):
                 return chunk
-            healed.wait()
+            healed.wait(timeout)
             return chunk if deliver else b""
 
         try:
@@ -86,14 +89,14 @@ class Network:
 
     def caller(self, link: Link) -> int:
         """The process that opened the link, or 0 if it has closed it. Only a fault needs to know."""
-        with self._looking_up:
-            if link.caller is None:
-                links = [link, *self._links.copy()]
-                sockets = psutil.net_connections("tcp4")
-                owners = {(s.laddr.port, s.raddr.port): s.pid for s in sockets if s.laddr and s.raddr}
-                for each in links:
-                    each.caller = each.caller or owners.get(each.ports) or 0
-        return link.caller or 0
+        if not link.caller:
+            with self._looking_up:
+                if not link.caller:
+                    sockets = psutil.net_connections("tcp4")
+                    owners = {(s.laddr.port, s.raddr.port): s.pid for s in sockets if s.laddr and s.raddr}
+                    for each in self._links.copy():
+                        each.caller = each.caller or owners.get(each.ports) or 0
+        return link.caller
 
     def _accept(self, listener: socket.socket, server: Node) -> None:
         with suppress(OSError):

@@ -64,6 +64,7 @@ def run(deployment: Deployment, doses: Sequence[Dose], seed: int) -> Verdict:
                 )
         load.finish()
     except TimeoutError as stalled:
+        (deployment.folder / "evidence.pickle").write_bytes(pickle.dumps(journal))
         verdict.violations = [str(stalled), *bad_answers(journal)]
         return verdict
 

@@ -16,7 +16,7 @@ from pymongo.errors import PyMongoError
 
 from faults import chunks
 from faults.connection import Connection
-from faults.deployments import Deployment
+from faults.deployments import Deployment, primary_of
 from faults.journal import Journal, Pause, pack
 from faults.processes import Node, until
 from faults.proxy import Direction, Link
@@ -114,23 +114,12 @@ class Strike:
             pass
 
     def split_brain(self) -> None:
-        """The primary is cut off with one worker. Its peers elect at once, so two primaries serve."""
-        old, stranded, network = self.deployment.primary(), self._worker().pid, self.deployment.network
-        peers = [each for each in self.deployment.members if each is not old]
-        others = {worker.pid for each in self.deployment.services for worker in each.workers()} - {stranded}
-
-        def refuse(link: Link, _: Direction, chunk: bytes) -> bytes:
-            return b"" if link.server is old and network.caller(link) in others else chunk
-
-        with (
-            network.silenced(lambda ends: stranded in ends and old.pid not in ends),
-            network.tapped(refuse),
-            self._deposed(old),
-        ):
-            for peer in peers:
-                with suppress(PyMongoError):  # the other is further ahead
-                    peer.command("replSetStepUp", skipDryRun=True)
-                    break
+        """It lasts from the first write that the new primary acknowledges."""
+        operations = self.journal.operations
+        with self.deployment.two_primaries(stranded=self._worker().pid):
+            known, elected = len(operations), time.monotonic()
+            until("a write", lambda: any(e.acknowledged and e.started > elected for e in operations[known:]))
+            time.sleep(self.seconds)
 
     def kill_in_move(self) -> None:
         self._in_a_move(self._killed)
@@ -193,7 +182,7 @@ class Strike:
         """Lasts until another has been elected, and for `seconds` in all."""
         end, peers = time.monotonic() + self.seconds, set(self.deployment.members) - {primary}
         yield
-        until("an election", lambda: any(map(Node.is_primary, peers)))
+        until("an election", lambda: primary_of(peers))
         time.sleep(max(end - time.monotonic(), 0))
 
     @contextmanager
