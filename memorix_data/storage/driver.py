@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias
 os.environ.setdefault("MOTOR_MAX_WORKERS", "64")
 
 import pymongo
+from bson.codec_options import DEFAULT_CODEC_OPTIONS
 from bson.raw_bson import RawBSONDocument
 from motor.motor_asyncio import (
     AsyncIOMotorChangeStream,
@@ -208,6 +209,12 @@ async def find(collection: Collection, where: Filter, **options: Any) -> list[Js
         return await _drain(cursor)
     async with read_permit(collection, "keys"), patiently():
         return await _drain(cursor)
+
+
+async def find_and_update(collection: Collection, where: Filter, update: Any, **options: Any) -> Any:
+    """Outside a transaction. With raw documents, the driver fails to report that an election interrupted it."""
+    plain = collection.with_options(codec_options=DEFAULT_CODEC_OPTIONS)
+    return await plain.find_one_and_update(where, update, **options)
 
 
 async def aggregate(collection: Collection, pipeline: Sequence[Filter], **options: Any) -> list[JsonObject]:

@@ -24,7 +24,8 @@ class Lease:
         mine = {"holder": {"$literal": self.holder}, "until": {"$add": ["$$NOW", int(seconds * 1000)]}}
         async with driver.patiently():
             try:
-                lease = await self._leases.find_one_and_update(
+                lease = await driver.find_and_update(
+                    self._leases,
                     {"_id": self.job},
                     [{"$replaceWith": {"$cond": [free, {"_id": "$_id", **mine}, "$$ROOT"]}}],
                     upsert=True,

@@ -87,7 +87,7 @@ async def _claim(client: Client, files: int) -> AsyncIterator[int]:
     claim = {"id": own, "files": files, "until": now + _CLAIM_MICROSECONDS}
     try:
         async with driver.patiently():
-            before = await leases.find_one_and_update(key, {"$push": {"claims": claim}}, upsert=True)
+            before = await driver.find_and_update(leases, key, {"$push": {"claims": claim}}, upsert=True)
         yield sum(each["files"] for each in (before["claims"] if before else ()) if each["until"] > now)
     finally:
         ended = {"$or": [{"id": own}, {"until": {"$lte": now}}]}

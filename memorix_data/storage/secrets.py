@@ -17,7 +17,8 @@ def collection(client: Client) -> Collection:
 async def cursor_secret(client: Client) -> bytes:
     """The key that signs cursors, made by whichever worker starts first. Refuses a newer storage format."""
     async with driver.patiently():
-        stored = await collection(client).find_one_and_update(
+        stored = await driver.find_and_update(
+            collection(client),
             {"_id": "cursors"},
             {"$setOnInsert": {"secret": secrets.token_bytes(32), "format": STORAGE_FORMAT}},
             upsert=True,

@@ -6,9 +6,13 @@ from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 from pymongo.read_concern import ReadConcern
 
+from faults.processes import Node, until
 from memorix_data.errors import MemorixError
+from memorix_data.settings import Settings
 from memorix_data.storage import driver
+from memorix_data.storage.embedded import find_mongod
 from memorix_data.storage.layout import Tenant, database_names
+from memorix_data.storage.leases import Lease
 from memorix_data.storage.writing import transactions
 
 
@@ -44,3 +48,20 @@ async def test_an_abandoned_transaction_is_aborted(runtime, mongo_url, org, monk
 def test_a_server_that_is_still_loading_its_signing_keys_is_an_outage():
     with pytest.raises(MemorixError, match="out of reach"), driver.translated():
         raise OperationFailure("No keys found for HMAC", 211)
+
+
+async def test_a_lease_whose_wait_for_a_majority_is_interrupted_is_asked_for_again(tmp_path, request):
+    options = [f"--dbpath={tmp_path}", "--replSet=rs", "--setParameter=enableTestCommands=1"]
+    node = Node([find_mongod(Settings().mongod), *options], tmp_path / "log")
+    request.addfinalizer(node.kill)
+    until("mongod", lambda: node.command("replSetInitiate"))
+    until("a primary", node.is_primary)
+    interrupted = {
+        "failCommands": ["findAndModify"],
+        "writeConcernError": {"code": 262, "errmsg": "interrupted"},
+        "errorLabels": ["RetryableWriteError"],
+    }
+    node.command("configureFailPoint", "failCommand", mode={"times": 1}, data=interrupted)
+    client = driver.connect(f"mongodb://{node.address}/?directConnection=true")
+    request.addfinalizer(client.close)
+    assert await Lease(client, "job", "me").hold(10)
