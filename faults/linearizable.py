@@ -59,7 +59,8 @@ def disorder(operations: Sequence[Operation], kept: Kept) -> Iterator[str]:
         return left if as_kept else None
 
     # `done` and `used` have a bit for each certain and doubtful operation. Plainer explanations come first.
-    frontier, seen, furthest = [(0, 0, 0, 0, 0, State())], set(), 0
+    frontier, furthest = [(0, 0, 0, 0, 0, State())], 0
+    seen: set[tuple[int, int, State]] = set()
     while frontier and len(seen) < _MOST_STEPS:
         *_, done, used, state = heapq.heappop(frontier)
         first = (~done & (done + 1)).bit_length() - 1

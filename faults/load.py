@@ -167,7 +167,7 @@ class Load:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        until("the change feed", lambda: self._follow() or self._cursor)
+        until("the change feed", self._follow)
         for account in ACCOUNTS:
             self._write(("accounts", account), {"balance": OPENING_BALANCE})
         with ThreadPoolExecutor(len(self._turns)) as threads:
@@ -192,7 +192,8 @@ class Load:
         self._journal.parked += (each["recordId"] for each in queue["errors"] if each["parked"])
         last = self._write(("logical", "last"), {})
         until(
-            "the change feed's end", lambda: self._follow() or (last.key, last.revision) in self._journal.feed
+            "the change feed's end",
+            lambda: self._follow() and (last.key, last.revision) in self._journal.feed,
         )
         for client in (clerk, *self._followers):
             client.connection.close()
@@ -204,14 +205,15 @@ class Load:
 
         return until("a write", acknowledged)
 
-    def _follow(self) -> None:
-        """One cursor, which goes from worker to worker."""
+    def _follow(self) -> bool:
+        """Whether it got a page. There is one cursor, which goes from worker to worker."""
         page = next(self._next_follower).ask("GET", "/api/data/changes", limit=1000, **self._cursor)
         if "items" in page:
             self._cursor = {"cursor": page["nextCursor"]}
             self._journal.feed += (
                 ((e["contentType"], e["recordId"]), e.get("revision")) for e in page["items"]
             )
+        return "items" in page
 
     def _take_turns(self, client: Client, role: Role, pause: float) -> None:
         with closing(client.connection):

@@ -64,7 +64,11 @@ class Runs:
             else:
                 path, request, trail = "/api/data/update", _adding(number), f"{trail}{number},"
             self.trails.append((run_id, trail))
-            self.ended.append(_run(port, path, request | {"runId": run_id}))
+            try:
+                self.ended.append(_run(port, path, request | {"runId": run_id}))
+            except (RuntimeError, TimeoutError) as error:
+                self.ended.append({"runId": run_id, "state": str(error)})
+                return
             if self._stopping.wait(_PAUSE_SECONDS):
                 return
 
