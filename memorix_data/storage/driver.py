@@ -25,6 +25,7 @@ from motor.motor_asyncio import (
 )
 from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
+from pymongo.topology_description import TopologyDescription
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
@@ -61,6 +62,7 @@ _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own 
 _PASSING = {6, 7, 24, 64, 89, 91, 133, 134, 175, 189, 202, 215, 246, 262, 9001}
 _PASSING |= {10107, 11600, 11602, 13388, 13435, 13436}
 _PASSING |= {211}  # a server that has just restarted has yet to load the keys that sign cluster times
+_PASSING |= {187}  # no majority confirmed a read
 
 
 def connect(url: str) -> Client:
@@ -119,6 +121,18 @@ async def describe(client: Client) -> Deployment:
             await client.admin.command("ping")
     sharded = servers[0].server_type_name == "Mongos"
     return Deployment(sharded, all(each.max_wire_version >= 25 for each in servers if each.is_readable))
+
+
+def confirmed(collection: Collection) -> Collection:
+    """For reads that miss no acknowledged write. A primary that has been replaced may not know it yet, so
+    they wait until a majority has confirmed it, unless its replica set has no other member.
+    """
+    topology = collection.database.client.topology_description
+    if not isinstance(topology, TopologyDescription):  # a mock
+        return collection
+    if {len(server.all_hosts) for server in topology.known_servers} == {1}:
+        return collection
+    return collection.with_options(read_concern=ReadConcern("linearizable"))
 
 
 async def check_writable(client: Client) -> None:
@@ -212,7 +226,7 @@ async def find(collection: Collection, where: Filter, **options: Any) -> list[Js
 
 
 async def find_and_update(collection: Collection, where: Filter, update: Any, **options: Any) -> Any:
-    """Outside a transaction. With raw documents, the driver fails to report that an election interrupted it."""
+    """Outside a transaction. With raw documents, the driver cannot report a write concern's error."""
     plain = collection.with_options(codec_options=DEFAULT_CODEC_OPTIONS)
     return await plain.find_one_and_update(where, update, **options)
 

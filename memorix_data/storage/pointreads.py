@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
 
+from memorix_data.errors import Code, MemorixError
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection
@@ -51,9 +52,15 @@ class PointReads:
 async def _answer(collection: Collection, reads: _Waiting, projection: JsonObject | None) -> None:
     """Each reader has its row as soon as it is decoded, so large rows are never all in memory."""
     where = {"_id": {"$in": [key for key, _ in reads]}}
-    async with aclosing(driver.find_batches(collection, where, projection=projection)) as batches:
-        async for batch in batches:
-            reads[:] = _unanswered(reads, {row["_id"]: row for row in batch})
+    found = driver.find_batches(driver.confirmed(collection), where, projection=projection)
+    try:
+        async with aclosing(found) as batches:
+            async for batch in batches:
+                reads[:] = _unanswered(reads, {row["_id"]: row for row in batch})
+    except MemorixError as error:
+        if error.code is Code.QUERY_TOO_EXPENSIVE:  # a read by key is only slow while it waits for a majority
+            raise driver.unavailable() from error
+        raise
     _unanswered(reads, {key: None for key, _ in reads})
 
 
