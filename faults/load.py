@@ -145,7 +145,7 @@ PAUSES: dict[Role, float] = {
 
 
 class Load:
-    def __init__(self, ports: Sequence[int], journal: Journal, seed: int) -> None:
+    def __init__(self, ports: Sequence[int], journal: Journal, seed: int, slowness: float) -> None:
         def client(name: str, port: int) -> Client:
             return Client(name, port, journal, Random(f"{seed}/{name}"))
 
@@ -157,6 +157,7 @@ class Load:
         self._followers = [client(f"follow{number}", port) for number, port in enumerate(ports)]
         self._turns.append((self._followers[0], lambda _: self._follow(), 1))
         self._clerk, self._journal = client("clerk", ports[0]), journal
+        self._slowness = slowness
         self._cursor: dict[str, str] = {}
         self._next_follower = itertools.cycle(self._followers)
         self._stopping = threading.Event()
@@ -217,5 +218,5 @@ class Load:
 
     def _take_turns(self, client: Client, role: Role, pause: float) -> None:
         with closing(client.connection):
-            while not self._stopping.wait(client.random.uniform(0.5, 1.5) * pause):
+            while not self._stopping.wait(client.random.uniform(0.5, 1.5) * pause * self._slowness):
                 role(client)

@@ -49,7 +49,7 @@ def run(deployment: Deployment, doses: Sequence[Dose], seed: int) -> Verdict:
         chunks.spread(deployment.router)
 
     journal = verdict.journal
-    load, runs = Load(ports, journal, seed), Runs(ports)
+    load, runs = Load(ports, journal, seed, slowness=2 if deployment.router else 1), Runs(ports)
     try:
         with runs.running(), load.running():
             _recover(load)

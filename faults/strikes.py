@@ -2,12 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from queue import Empty, SimpleQueue
 from random import Random
 
 import psutil
@@ -26,7 +24,6 @@ from memorix_data.storage.driver import SYSTEM_DATABASE
 _COMMIT = b"commitTransaction"
 _IN_A_TRANSACTION = b"txnNumber"
 _STEPS_OF_A_MOVE = (b"_migrateClone", b"_recvChunkCommit", b"_configsvrCommitChunkMigration")
-_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +34,7 @@ class Strike:
     seconds: float
 
     def kill_worker(self) -> None:
-        self._worker().kill()
+        psutil.Process(self._worker()).kill()
 
     def kill_mongod(self) -> None:
         """Like a lost machine, the embedded mongod first goes silent."""
@@ -61,20 +58,22 @@ class Strike:
                     api.insist("POST", "/api/metadata/ensure", pack(f"added{self.random.randrange(10**6)}"))
 
     def cut_worker(self) -> None:
-        with self._isolated(self._worker().pid):
+        with self._isolated(self._worker()):
             time.sleep(self.seconds)
 
     def delay_worker(self) -> None:
         """From just before a commit, which then arrives late."""
-        with self._caught(_COMMIT) as (worker, go_on), self._isolated(worker, deliver=True):
+        with (
+            self._caught(_COMMIT, by=self._workers()) as (worker, go_on),
+            self._isolated(worker, deliver=True),
+        ):
             time.sleep(self.seconds)
             go_on()
 
     def pause_worker(self) -> None:
         """Within a transaction. In a long fault it is that of a run, whose lease has to pass to the other."""
-        long = self.seconds > LEASE_SECONDS
-        with self._caught(_IN_A_TRANSACTION, b"run-journal" if long else b"") as (pid, go_on):
-            [port] = [each.port for each in self.deployment.services if each.workers()[0].pid == pid]
+        long, ports = self.seconds > LEASE_SECONDS, self._workers()
+        with self._caught(_IN_A_TRANSACTION, b"run-journal" if long else b"", by=ports) as (pid, go_on):
             started, carrier, worker = time.monotonic(), self._carrier(), psutil.Process(pid)
             try:
                 worker.suspend()
@@ -83,11 +82,11 @@ class Strike:
                 until("the lease to pass", lambda: not long or self._carrier() != carrier)
             finally:
                 worker.resume()
-                self.journal.pauses.append(Pause(port, started, time.monotonic()))
+                self.journal.pauses.append(Pause(ports[pid], started, time.monotonic()))
 
     def lose_replies(self) -> None:
         """MongoDB commits, and the connection breaks in place of its reply, however often a worker asks."""
-        worker, network = self._worker().pid, self.deployment.network
+        worker, network = self._worker(), self.deployment.network
         committing: set[Link] = set()
         lost = threading.Event()
 
@@ -116,7 +115,7 @@ class Strike:
     def split_brain(self) -> None:
         """It lasts from the first write that the new primary acknowledges."""
         operations = self.journal.operations
-        with self.deployment.two_primaries(stranded=self._worker().pid):
+        with self.deployment.two_primaries(stranded=self._worker()):
             known, elected = len(operations), time.monotonic()
             until("a write", lambda: any(e.acknowledged and e.started > elected for e in operations[known:]))
             time.sleep(self.seconds)
@@ -138,18 +137,20 @@ class Strike:
                     chunks.move(router, self.random.choice(list(chunks.MIDDLES)))
 
         with ThreadPoolExecutor(1) as thread:
+            thread.submit(keep_moving)
             try:
-                step = self._caught(
-                    self.random.choice(_STEPS_OF_A_MOVE), once=partial(thread.submit, keep_moving)
-                )
-                with step as (_, go_on), lost(primary):
+                with self._caught(self.random.choice(_STEPS_OF_A_MOVE)) as (_, go_on), lost(primary):
                     struck.set()
                     go_on()
             finally:
                 struck.set()
 
-    def _worker(self) -> psutil.Process:
-        return self.random.choice(self.deployment.services).workers()[0]
+    def _workers(self) -> dict[int, int]:
+        """Each one's port, by its process id."""
+        return {worker.pid: each.port for each in self.deployment.services for worker in each.workers()}
+
+    def _worker(self) -> int:
+        return self.random.choice(list(self._workers()))
 
     def _carrier(self) -> object:
         """Who holds the lease for carrying runs on."""
@@ -186,26 +187,21 @@ class Strike:
         time.sleep(max(end - time.monotonic(), 0))
 
     @contextmanager
-    def _caught(
-        self, *words: bytes, once: Callable[[], object] = object
-    ) -> Iterator[tuple[int, Callable[[], None]]]:
+    def _caught(self, *words: bytes, by: Container[int] = ()) -> Iterator[tuple[int, Callable[[], None]]]:
         """Hold the next request that has these words. Gives its sender, and a way to let it go on."""
         network, first, released = self.deployment.network, threading.Lock(), threading.Event()
-        senders: SimpleQueue[int] = SimpleQueue()
+        senders: list[int] = []
 
         def catch(link: Link, direction: Direction, chunk: bytes) -> bytes:
-            if direction == "request" and all(map(chunk.__contains__, words)) and first.acquire(False):
-                senders.put(network.caller(link))
+            wanted = direction == "request" and all(word in chunk for word in words)
+            if wanted and (not by or network.caller(link) in by) and first.acquire(blocking=False):
+                senders.append(network.caller(link))
                 released.wait()
             return chunk
 
         try:
             with network.tapped(catch):
-                once()
-                try:
-                    sender = senders.get(timeout=_WAIT_SECONDS)
-                except Empty:
-                    raise TimeoutError(f"Waited {_WAIT_SECONDS} s for a request with {words}.") from None
-            yield sender, released.set
+                until(f"a request with {words}", lambda: senders)
+            yield senders[0], released.set
         finally:
             released.set()
