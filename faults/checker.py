@@ -171,13 +171,13 @@ def _undone_work(journal: Journal, records: Records) -> Iterator[str]:
 def bad_answers(journal: Journal) -> Iterator[str]:
     """A request is served, refused by a rule, or soon told of an outage. Only a paused worker may be late."""
     for port, path, started, ended, status, code in journal.exchanges:
-        paused = any(
-            each.port == port and each.started < ended and started < each.ended for each in journal.pauses
-        )
         if code and code not in _REFUSALS | _OUTAGES:
             yield f"{path} was answered {status} {code}"
-        elif status == 503 and ended - started > PROMISED_SECONDS and not paused:
-            yield f"{path} waited {ended - started:.1f} s for its 503"
+        elif status == 503:
+            woke = (each.ended for each in journal.pauses if each.port == port and each.started < ended)
+            waited = ended - max([started, *woke, *(each for each in journal.onsets if each < ended)])
+            if waited > PROMISED_SECONDS:
+                yield f"{path} waited {waited:.1f} s of an outage for its 503"
     for each in journal.operations:
         if each.outcome.isupper() and each.outcome not in {*_REFUSALS, "BUSY"}:
             yield f"{each.token} was answered {each.outcome}"

@@ -151,6 +151,8 @@ class Journal:
 
     operations: list[Operation] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
+    onsets: list[float] = field(default_factory=list)
+    """When each fault began."""
     pauses: list[Pause] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     parked: list[str] = field(default_factory=list)

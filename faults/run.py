@@ -54,7 +54,7 @@ def run(deployment: Deployment, doses: Sequence[Dose], seed: int) -> Verdict:
         with runs.running(), load.running():
             _recover(load)
             for fault, seconds in faults:
-                started = time.monotonic()
+                journal.onsets.append(started := time.monotonic())
                 fault(Strike(deployment, journal, random, seconds))
                 lasted = time.monotonic() - started
                 verdict.recoveries.append(recovery := _recover(load))

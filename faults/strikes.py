@@ -23,6 +23,7 @@ from memorix_data.storage.driver import SYSTEM_DATABASE
 
 _COMMIT = b"commitTransaction"
 _IN_A_TRANSACTION = b"txnNumber"
+_SKEW_SECONDS = 0.4
 _STEPS_OF_A_MOVE = (b"_migrateClone", b"_recvChunkCommit", b"_configsvrCommitChunkMigration")
 
 
@@ -52,7 +53,7 @@ class Strike:
 
     def kill_primary(self) -> None:
         """In a long fault, an index is built while it is down."""
-        with self._killed(self.deployment.primary()):
+        with self._killed(self._primary()):
             if self.seconds > LEASE_SECONDS:
                 with closing(Connection(self.deployment.services[0].port)) as api:
                     api.insist("POST", "/api/metadata/ensure", pack(f"added{self.random.randrange(10**6)}"))
@@ -104,12 +105,12 @@ class Strike:
 
     def cut_primary(self) -> None:
         """From its peers. The workers still reach it."""
-        with self._deposed(self.deployment.primary()):
+        with self._deposed(self._primary()):
             pass
 
     def delay_primary(self) -> None:
         """Its peers hear from it, and it from them, only after they have elected another."""
-        with self._deposed(self.deployment.primary(), deliver=True):
+        with self._deposed(self._primary(), deliver=True):
             pass
 
     def split_brain(self) -> None:
@@ -120,6 +121,19 @@ class Strike:
             until("a write", lambda: any(e.acknowledged and e.started > elected for e in operations[known:]))
             time.sleep(self.seconds)
 
+    def delay_shards(self) -> None:
+        """Each transaction across shards commits on one of them well before the other."""
+        assert self.deployment.router
+        router, network = self.deployment.router, self.deployment.network
+
+        def delay(link: Link, direction: Direction, chunk: bytes) -> bytes:
+            if direction == "request" and _COMMIT in chunk and router.pid not in network.ends(link):
+                time.sleep(_SKEW_SECONDS)
+            return chunk
+
+        with network.tapped(delay):
+            time.sleep(self.seconds + 2)
+
     def kill_in_move(self) -> None:
         self._in_a_move(self._killed)
 
@@ -128,7 +142,7 @@ class Strike:
 
     def _in_a_move(self, lost: Callable[[Node], AbstractContextManager[None]]) -> None:
         """A shard loses its primary at a step of a chunk's move, as the giver or as the taker."""
-        router, primary, struck = self.deployment.router, self.deployment.primary(), threading.Event()
+        router, primary, struck = self.deployment.router, self._primary(), threading.Event()
         assert router
 
         def keep_moving() -> None:
@@ -144,6 +158,12 @@ class Strike:
                     go_on()
             finally:
                 struck.set()
+
+    def _primary(self) -> Node:
+        """The fault begins only once the members have recovered from the last."""
+        primary = self.deployment.primary()
+        self.journal.onsets.append(time.monotonic())
+        return primary
 
     def _workers(self) -> dict[int, int]:
         """Each one's port, by its process id."""

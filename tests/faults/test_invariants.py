@@ -92,13 +92,16 @@ def test_a_task_has_one_holder_and_is_done_once(world, attempt, claimed, writes,
         (1, 14, 503, "STORAGE_UNAVAILABLE", False),
         (1, 16, 503, "STORAGE_UNAVAILABLE", True),
         (2, 16, 503, "STORAGE_UNAVAILABLE", False),
+        (2, 21, 503, "STORAGE_UNAVAILABLE", True),
         (1, 1, 500, "INTERNAL", True),
         (1, 60, 0, "NO_ANSWER", True),
         (1, 1, 0, "", False),
     ],
 )
 def test_an_outage_is_told_in_time_unless_the_worker_was_paused(port, seconds, status, code, is_bad):
-    journal = Journal(exchanges=[Exchange(port, "/", 0, seconds, status, code)], pauses=[Pause(2, 1, 5)])
+    journal = Journal(
+        exchanges=[Exchange(port, "/", 0, seconds, status, code)], onsets=[0.5, 30], pauses=[Pause(2, 1, 5)]
+    )
     assert len(list(bad_answers(journal))) == is_bad
 
 
