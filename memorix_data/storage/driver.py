@@ -241,10 +241,10 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
 
 
 def batches(
-    collection: Collection, pipeline: Sequence[Filter], milliseconds: int
+    collection: Collection, pipeline: Sequence[Filter], milliseconds: int, session: Session | None = None
 ) -> AsyncGenerator[list[JsonObject], None]:
     """The pipeline's result, decoded a few megabytes at a time. A batch may be empty."""
-    cursor = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
+    cursor = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds, session=session)
     return _batches(collection, cursor, "queries")
 
 

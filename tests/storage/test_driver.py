@@ -1,4 +1,6 @@
+import asyncio
 import threading
+from contextlib import closing
 
 import pytest
 from pymongo import MongoClient
@@ -8,11 +10,13 @@ from pymongo.read_concern import ReadConcern
 
 from faults.processes import Node, until
 from memorix_data.errors import MemorixError
+from memorix_data.grammar.shapes import Moment
 from memorix_data.settings import Settings
 from memorix_data.storage import driver
 from memorix_data.storage.embedded import find_mongod
 from memorix_data.storage.layout import Tenant, database_names
 from memorix_data.storage.leases import Lease
+from memorix_data.storage.queries.read import Read
 from memorix_data.storage.writing import transactions
 
 
@@ -50,18 +54,46 @@ def test_a_server_that_is_still_loading_its_signing_keys_is_an_outage():
         raise OperationFailure("No keys found for HMAC", 211)
 
 
-async def test_a_lease_whose_wait_for_a_majority_is_interrupted_is_asked_for_again(tmp_path, request):
-    options = [f"--dbpath={tmp_path}", "--replSet=rs", "--setParameter=enableTestCommands=1"]
-    node = Node([find_mongod(Settings().mongod), *options], tmp_path / "log")
-    request.addfinalizer(node.kill)
-    until("mongod", lambda: node.command("replSetInitiate"))
-    until("a primary", node.is_primary)
+@pytest.fixture(scope="module")
+def testable(tmp_path_factory):
+    """A client of a mongod that takes MongoDB's test commands."""
+    folder = tmp_path_factory.mktemp("mongod")
+    options = [f"--dbpath={folder}", "--replSet=rs", "--setParameter=enableTestCommands=1"]
+    node = Node([find_mongod(Settings().mongod), *options], folder / "log")
+    try:
+        until("mongod", lambda: node.command("replSetInitiate"))
+        until("a primary", node.is_primary)
+        with closing(driver.connect(f"mongodb://{node.address}/?directConnection=true")) as client:
+            yield client
+    finally:
+        node.kill()
+
+
+async def test_a_lease_whose_wait_for_a_majority_is_interrupted_is_asked_for_again(testable):
     interrupted = {
         "failCommands": ["findAndModify"],
         "writeConcernError": {"code": 262, "errmsg": "interrupted"},
         "errorLabels": ["RetryableWriteError"],
     }
-    node.command("configureFailPoint", "failCommand", mode={"times": 1}, data=interrupted)
-    client = driver.connect(f"mongodb://{node.address}/?directConnection=true")
-    request.addfinalizer(client.close)
-    assert await Lease(client, "job", "me").hold(10)
+    await testable.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=interrupted)
+    assert await Lease(testable, "job", "me").hold(10)
+
+
+async def test_a_read_of_the_past_waits_for_a_shard_that_has_yet_to_commit(testable, monkeypatch):
+    async def sharded(_):
+        return driver.Deployment(sharded=True, has_bulk_write=True)
+
+    monkeypatch.setattr(driver, "describe", sharded)
+    monkeypatch.setattr(driver, "_BATCH_ROWS", 1)  # as through mongos, the first batch does not meet it
+    tenant = Tenant(testable, "org")
+    revisions = tenant.revisions("entity")
+    await revisions.insert_many([{"_id": number} for number in range(5)])
+    async with driver.transaction(testable, ReadConcern("snapshot")) as session:
+        await revisions.insert_one({"_id": "prepared"}, session=session)
+        prepared = await testable.admin.command("prepareTransaction", session=session)
+        await tenant.fences.insert_one({})  # as the pin does
+        read = asyncio.create_task(Read(tenant, Moment(atTxTime=1)).whole(revisions, []))
+        await asyncio.wait([read], timeout=0.2)
+        at = prepared["prepareTimestamp"]
+        await testable.admin.command("commitTransaction", commitTimestamp=at, session=session)
+    assert len(await read) == 6

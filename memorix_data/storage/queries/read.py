@@ -1,12 +1,13 @@
 """One request's reads: of one tenant, at one moment, under one time limit."""
 
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pymongo.errors import DocumentTooLarge, OperationFailure
+from pymongo.read_concern import ReadConcern
 
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.predicates import invalid
@@ -14,7 +15,7 @@ from memorix_data.grammar.query import PRESENT
 from memorix_data.grammar.shapes import Moment
 from memorix_data.storage import driver
 from memorix_data.storage.codec import decode
-from memorix_data.storage.driver import READ_SECONDS, Collection, patiently, too_expensive
+from memorix_data.storage.driver import READ_SECONDS, Collection, Session, patiently, too_expensive
 from memorix_data.storage.layout import Tenant
 
 Pipeline: TypeAlias = list[JsonObject]
@@ -56,7 +57,10 @@ class Read:
         run = Run(collection, pipeline)
         self.runs.append(run)
         try:
-            async with aclosing(driver.batches(collection, pipeline, self.milliseconds_left())) as batches:
+            async with (
+                self._session() as session,
+                aclosing(driver.batches(collection, pipeline, self.milliseconds_left(), session)) as batches,
+            ):
                 async for batch in batches:
                     run.delivered += len(batch)
                     yield batch
@@ -68,6 +72,20 @@ class Read:
                 raise invalid("/groupBy", "MongoDB does not know this time zone by that name") from None
             raise
         run.finished = True
+
+    @asynccontextmanager
+    async def _session(self) -> AsyncIterator[Session | None]:
+        """One shard commits before another, and only a transaction's cursor always waits for the second."""
+        if self.moment.at_tx_time is None or not (await driver.describe(self.tenant.client)).sharded:
+            yield None
+            return
+        try:
+            async with driver.transaction(self.tenant.client, ReadConcern("snapshot")) as session:
+                yield session
+        except OperationFailure as error:
+            if error.has_error_label("TransientTransactionError"):
+                raise driver.unavailable() from error
+            raise
 
     async def whole(self, collection: Collection, pipeline: Pipeline) -> list[JsonObject]:
         """The result of a pipeline whose size the caller bounds."""
