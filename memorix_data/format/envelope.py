@@ -10,16 +10,17 @@ import orjson
 from pydantic import ConfigDict, Field, InstanceOf, TypeAdapter, ValidationError, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
-from memorix_data.errors import Issue, MemorixError, pointer
+from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.address import LONGEST_TYPE_ID, checked_key
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import field_at, path_text
 from memorix_data.format.profiles import Discriminator, Profile, builtin_profile
 from memorix_data.format.shapes import Text, Timestamp, explain, suggestion
-from memorix_data.format.values import MISSING, Json, JsonObject, unstorable
+from memorix_data.format.values import MISSING, Json, JsonObject, storable_text, unstorable
 
 RECORD_FORMAT = "memorix-record/2"
 SNAPSHOT_BUCKETS = frozenset({"analytics", "enrichment", "insights"})
+UNSTORABLE = "V2-STORABLE"
 
 _MOST_ISSUES = 100
 _WRITE_OPTIONS = ("expectedRevision", "reason", "stepId", "takeOver", "variant")
@@ -193,8 +194,8 @@ def is_association(root: str) -> bool:
 
 
 def checked_size(record: JsonObject) -> int:
-    """A record's bytes as JSON. What the service adds does not count against the record limit."""
-    size = len(orjson.dumps(record))
+    """The bytes of a storable record as JSON. What the service adds does not count against the limit."""
+    size = len(storable_text(record, Code.RECORD_INVALID, UNSTORABLE))
     if size > Limit.RECORD.most:
         Limit.RECORD.check(len(orjson.dumps(_without(record, _ADDED))))
     return size
@@ -239,7 +240,7 @@ def validate_storable_record(record: Json, profile: Profile | None = None) -> Va
     if discriminator:
         keys[discriminator.path] = Limit.VARIANT
     try:
-        found = unstorable({root: value for root, value in record.items() if root != "_id"}, "V2-STORABLE")
+        found = unstorable({root: value for root, value in record.items() if root != "_id"}, UNSTORABLE)
     except MemorixError as error:
         found = list(error.issues)
     for path, limit in keys.items():
@@ -250,7 +251,7 @@ def validate_storable_record(record: Json, profile: Profile | None = None) -> Va
             found += error.issues
     reported = {issue.path for issue in validation.issues}
     messages = {issue.path: issue.message for issue in found if issue.path not in reported}
-    issues = [Issue(path, "V2-STORABLE", message) for path, message in messages.items()]
+    issues = [Issue(path, UNSTORABLE, message) for path, message in messages.items()]
     return Validation(validation.issues + issues, validation.warnings)
 
 

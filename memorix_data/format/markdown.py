@@ -8,6 +8,7 @@ from memorix_data.format.values import Json, JsonObject
 
 # Indentation is paid on every line, so deeper values go on one line and the output stays linear.
 _DEEPEST_INDENT = "  " * 5
+_SHORT = 64
 _CUT_SHORT = "\n\n*(cut short)*"
 
 # An underscore between letters or digits is never emphasis; the other characters can be markup anywhere.
@@ -15,6 +16,7 @@ _MARKS = "\\`*[]<>&~|"
 _EMPHASIS = re.compile(r"_(?<![^\W_]_(?=[^\W_]))")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _MARKUP = re.compile(rf"[{re.escape(_MARKS)}\x00-\x1f_](?<![^\W_]_(?=[^\W_]))")
+_UNMARKED = bytes(each for each in range(256) if not _MARKUP.match(chr(each)))
 # What could open a heading, a list or a rule, where text starts a list item.
 _BLOCK_START = re.compile(r"[0-9]{1,9}(?=[.)](?: |$))|(?=[#+=-])")
 
@@ -34,13 +36,14 @@ def shortened(markdown: str, excess: int) -> str:
 
 
 def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]) -> None:
-    is_object = isinstance(container, dict)
+    is_object, label = isinstance(container, dict), ""
     for key, value in container.items() if isinstance(container, dict) else enumerate(container, start=1):
-        label = _label(str(key)) if is_object else ""
+        if isinstance(key, str):
+            label = _short_label(key) if len(key) <= _SHORT else _label(key)
         if isinstance(value, str):
-            lines.append(f"{indent}- {label}{_text(value) if label else _leading_text(value)}")
-        elif not isinstance(value, dict | list):
-            lines.append(f"{indent}- {label}{_scalar(value)}")
+            lines.append(f"{indent}- {label}{_text(value) if is_object else _leading_text(value)}")
+        elif not isinstance(value, (dict, list)):
+            lines.append(f"{indent}- {label}{'null' if value is None else str(value).lower()}")
         elif value and indent != _DEEPEST_INDENT:
             lines.append(f"{indent}- {label[:-1] or f'*{key}*'}")
             _add_items(value, indent + "  ", lines)
@@ -49,20 +52,15 @@ def _add_items(container: JsonObject | list[Json], indent: str, lines: list[str]
 
 
 def _label(key: str) -> str:
-    return _short_label(key) if len(key) <= 64 else _short_label.__wrapped__(key)
-
-
-@lru_cache(maxsize=4096)  # a type's records share their keys
-def _short_label(key: str) -> str:
     return f"**{_text(key)}**: "
 
 
-def _scalar(value: float | bool | None) -> str:
-    return "null" if value is None else str(value).lower()
+_short_label = lru_cache(maxsize=4096)(_label)  # a type's records share their keys
 
 
 def _text(text: str) -> str:
-    if _MARKUP.search(text):
+    # In a long text, looking for the marks alone is five times quicker than the pattern.
+    if (len(text) <= _SHORT or text.encode().translate(None, _UNMARKED)) and _MARKUP.search(text):
         # A pass for each mark: a call for each match would take seconds on megabytes of markup.
         for mark in _MARKS:
             if mark in text:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -24,6 +25,7 @@ class Shape(BaseModel):
 ShapeT = TypeVar("ShapeT", bound=BaseModel)
 
 
+@lru_cache(maxsize=256)  # the records of one flush share their times
 def _checked_timestamp(text: str) -> str:
     if not is_rfc_3339(text):
         raise ValueError("expected an RFC 3339 timestamp, a date with its time, like 2025-05-01T00:00:00Z")

@@ -61,12 +61,7 @@ _parsed = lru_cache(maxsize=256)(read_time)  # the records of one flush share th
 
 
 def is_rfc_3339(text: str) -> bool:
-    return parse_instant(text) is not None and _is_spelt_so(text)
-
-
-@lru_cache(maxsize=256)
-def _is_spelt_so(time_text: str) -> bool:
-    return _RFC_3339.fullmatch(time_text) is not None
+    return parse_instant(text) is not None and _RFC_3339.fullmatch(text) is not None
 
 
 def as_rfc_3339(value: T) -> T | str:

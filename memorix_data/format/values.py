@@ -3,7 +3,10 @@
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Final, TypeAlias
+
+import orjson
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.limits import Limit
@@ -43,6 +46,18 @@ def check_storable(value: Json, code: Code, issue_code: str | None = None, at: s
     """Refuse, as `code`, what MongoDB would round, reject or nest too deeply."""
     if faults := unstorable(value, issue_code or code.name, at):
         raise MemorixError.of(code, faults)
+
+
+def storable_text(value: Json, code: Code, issue_code: str) -> bytes:
+    """`value` as JSON, after `check_storable`. The text of most values shows at once that they would pass."""
+    with suppress(TypeError):  # a large integer, or half of a surrogate pair
+        text = orjson.dumps(value, option=orjson.OPT_STRICT_INTEGER)
+        is_shallow = text.count(b"{") + text.count(b"[") <= Limit.NESTING.most
+        # NaN and the infinities are written as null.
+        if is_shallow and b"\\u0000" not in text and (b"null" not in text or orjson.loads(text) == value):
+            return text
+    check_storable(value, code, issue_code)
+    return orjson.dumps(value)
 
 
 def unstorable(value: Json, issue_code: str, at: str = "") -> list[Issue]:

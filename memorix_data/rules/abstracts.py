@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from memorix_data.errors import Code, MemorixError, pointer
+from memorix_data.format.envelope import UNSTORABLE
 from memorix_data.format.paths import Path, path_text
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.values import Json, check_storable
@@ -13,7 +14,6 @@ from memorix_data.rules.deleting import Delete
 from memorix_data.rules.mutations import address_in, patch_or_delete, writable_route
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import AbstractPatchRequest
-from memorix_data.rules.writing import UNSTORABLE
 
 
 def plan_write_through(

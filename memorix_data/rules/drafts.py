@@ -2,9 +2,9 @@
 
 from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.address import Address
-from memorix_data.format.paths import Path
+from memorix_data.format.paths import Path, field_at, without_values
 from memorix_data.format.times import as_rfc_3339
-from memorix_data.format.values import Json, JsonObject
+from memorix_data.format.values import Json, JsonObject, same
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.checks import Author
 from memorix_data.rules.visibility import shown
@@ -18,6 +18,7 @@ _OWNED_ROOTS = frozenset(
 _WRITABLE_SYSTEM = ("state", "observedAt", "lifecycle", "provenance", "_datasource")
 _WRITABLE_DATASOURCE = ("origin", "channel", "originRecordId", "originAt", "sources")
 _BUCKETS = frozenset({"context", "_metadata", "_audit", "analytics", "enrichment", "insights", "_markdown"})
+_ALTERNATES = ("concept", "identifiers", "alternates")
 _ORIGINAL_MARKDOWN = ("ai", "content")
 
 
@@ -89,12 +90,10 @@ def enveloped(
     for key, value in draft.items():
         if key != "_system" and (value or not _is_empty_bucket(key, value)):
             record[key] = value
-    match record.get("concept"):
-        case {"identifiers": {"alternates": []} as identifiers}:
-            record["concept"] = {**record["concept"], "identifiers": _without(identifiers, "alternates")}
-    match record.get("_markdown"):
-        case {"source": "json"}:
-            del record["_markdown"]
+    if field_at(record, _ALTERNATES) == []:
+        record = without_values(record, [_ALTERNATES])
+    if "_markdown" in record and field_at(record, ("_markdown", "source")) == "json":
+        del record["_markdown"]
     if author.options.step_id and isinstance(metadata := record.get("_metadata", {}), dict):
         record["_metadata"] = {**metadata, "stepId": author.options.step_id}
     record["_system"] = _system(draft.get("_system", {}), content_type, author, times)
@@ -132,8 +131,12 @@ def _respelt(values: Json, key: str) -> Json:
     return values | {key: as_rfc_3339(values[key])} if isinstance(values, dict) and key in values else values
 
 
-def content_of(row: JsonObject, *, with_observed_at: bool) -> JsonObject:
-    """What has to differ for a write to be a change."""
+def has_same_content(row: JsonObject, other: JsonObject, *, timed: bool) -> bool:
+    """Whether writing one over the other is no change. If `timed`, their `observedAt` counts."""
+    return row["data"] == other["data"] and same(_content(row, timed), _content(other, timed))
+
+
+def _content(row: JsonObject, with_observed_at: bool) -> JsonObject:
     content = {key: value for key, value in row.items() if key not in _OWNED_ROOTS}
     if not has_original_markdown(row):
         content.pop("_markdown", None)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.address import Address, checked_key
-from memorix_data.format.envelope import unknown_roots
+from memorix_data.format.envelope import UNSTORABLE, unknown_roots
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at
 from memorix_data.format.shapes import parse
@@ -19,7 +19,7 @@ from memorix_data.rules.deleting import Delete
 from memorix_data.rules.drafts import FORMAT, draft_of, enveloped, invalid
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import Addressed, DeleteRequest, Options, PatchRequest, RestoreRequest
-from memorix_data.rules.writing import UNSTORABLE, Restore, Write, observation_in, variant_of
+from memorix_data.rules.writing import Restore, Write, observation_in, variant_of
 from memorix_data.scope import Grant, Scope
 
 NO_OPTIONS = Options.model_validate({})

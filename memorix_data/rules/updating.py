@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.format.envelope import UNSTORABLE
 from memorix_data.format.paths import Path
 from memorix_data.format.values import MISSING, Json, JsonObject, check_storable
 from memorix_data.grammar.evaluation import Matcher
@@ -17,7 +18,6 @@ from memorix_data.rules.mutations import patch_or_delete, paths_in
 from memorix_data.rules.patching import Patch, writable_path
 from memorix_data.rules.requests import Options, RunRequest, UpdateRequest
 from memorix_data.rules.visibility import public
-from memorix_data.rules.writing import UNSTORABLE
 
 _STATE = ("_system", "state")
 

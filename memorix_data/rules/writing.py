@@ -1,27 +1,24 @@
 """The one way that a draft becomes a row. Every kind of write ends in `Change.settle`."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
-from memorix_data.errors import Code, Issue, pointer
+from memorix_data.errors import Issue, pointer
 from memorix_data.format.address import Address
 from memorix_data.format.envelope import SNAPSHOT_BUCKETS, checked_size
 from memorix_data.format.markdown import render_markdown
 from memorix_data.format.paths import BlockedPathError, field_at, with_value
 from memorix_data.format.times import Instant, parse_instant, timestamp
-from memorix_data.format.values import MISSING, Json, JsonObject, check_storable, same
+from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.checks import Author, check_access, check_content, check_envelope
 from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State, not_found
 from memorix_data.rules.discovery import discovered
-from memorix_data.rules.drafts import carried_over, content_of, draft_from, enveloped, invalid
+from memorix_data.rules.drafts import carried_over, draft_from, enveloped, has_same_content, invalid
 from memorix_data.rules.effects import Revised
 from memorix_data.rules.migrating import CONTENT_WRITTEN_AT, is_outdated, lacking, migrated
 from memorix_data.rules.observation import news_of, warn_if_foretold
 from memorix_data.rules.visibility import PRIVATE, concealed, is_deleted, shown
-
-UNSTORABLE = "V2-STORABLE"
 
 
 @dataclass(slots=True)
@@ -69,8 +66,7 @@ class Change(RowCommand):
 
         row = concealed(record, author.caller, content_type.private_keys, slot.row or slot.earlier)
         timed = proposal.redates or (content_type.category == "event" and proposal.observation_is_content)
-        content = partial(content_of, with_observed_at=timed)
-        if live and same(content(row), content(live)) and not is_outdated(content_type, live):
+        if live and has_same_content(row, live, timed=timed) and not is_outdated(content_type, live):
             outcome = self.outcome("unchanged", slot)
         else:
             if "_markdown" not in row:
@@ -97,7 +93,6 @@ class Change(RowCommand):
         return outcome
 
     def _check_shape(self, record: JsonObject) -> int:
-        check_storable(record, Code.RECORD_INVALID, UNSTORABLE)
         size = checked_size(record)
         if field_at(record, ("_metadata", PRIVATE)) is not MISSING:
             raise invalid("/_metadata/private", "V2-METADATA", "this key is reserved for the service")

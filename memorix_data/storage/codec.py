@@ -4,6 +4,8 @@ from typing import Any
 
 import bson
 from bson.codec_options import CodecOptions, TypeDecoder, TypeRegistry
+from bson.dbref import DBRef
+from bson.errors import InvalidBSON
 from bson.int64 import Int64
 from bson.raw_bson import RawBSONDocument
 
@@ -21,7 +23,16 @@ class _PlainInt(TypeDecoder):
         return int(value)
 
 
-_OPTIONS: CodecOptions[JsonObject] = CodecOptions(type_registry=TypeRegistry([_PlainInt()]))
+class _NoReference(TypeDecoder):
+    """The driver turns {"$ref", "$id"} into a DBRef, which loses keys and their order."""
+
+    bson_type = DBRef
+
+    def transform_bson(self, value: Any) -> None:
+        raise InvalidBSON("this document has to be decoded by hand")
+
+
+_OPTIONS: CodecOptions[JsonObject] = CodecOptions(type_registry=TypeRegistry([_PlainInt(), _NoReference()]))
 
 
 def encode(document: JsonObject) -> RawBSONDocument:
@@ -45,21 +56,18 @@ def encode_row(row: JsonObject) -> RawBSONDocument:
 
 
 def decode(document: RawBSONDocument) -> JsonObject:
-    raw = bytes(document.raw)
-    if _may_hold_a_reference(raw):
-        # The driver would turn {"$ref", "$id"} into a DBRef, which loses keys and their order.
+    try:
+        return bson.decode(document.raw, _OPTIONS)
+    except InvalidBSON:
         return {key: _by_hand(value) for key, value in document.items()}
-    return bson.decode(raw, _OPTIONS)
 
 
 def decode_all(documents: list[RawBSONDocument]) -> list[JsonObject]:
     """One call for them all takes two thirds of the time."""
-    raw = b"".join([document.raw for document in documents])
-    return list(map(decode, documents)) if _may_hold_a_reference(raw) else bson.decode_all(raw, _OPTIONS)
-
-
-def _may_hold_a_reference(raw: bytes) -> bool:
-    return b"$" in raw and b"$ref\0" in raw  # one byte is found fifty times faster than five
+    try:
+        return bson.decode_all(b"".join([document.raw for document in documents]), _OPTIONS)
+    except InvalidBSON:
+        return list(map(decode, documents))
 
 
 def _by_hand(value: Any) -> Any:
