@@ -11,6 +11,7 @@ from pymongo import IndexModel
 from pymongo.errors import OperationFailure
 
 from memorix_data.format.paths import Path
+from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Collection
@@ -24,6 +25,8 @@ _BUILD_SECONDS = 3600
 _AT_ONCE = 4
 _NAMESPACE_EXISTS = 48
 _FIELD_INDEX = "field-"
+_COMPRESSED: JsonObject = {"storageEngine": {"wiredTiger": {"configString": "block_compressor=zstd"}}}
+"""Envelopes repeat each other, and markdown repeats `data`. The default leaves three times the bytes."""
 
 
 def _sparse(path: str, *others: str) -> IndexModel:
@@ -151,20 +154,27 @@ async def _has_superseded(edges: Collection) -> bool:
 
 
 async def _create(collection: Collection, indexes: list[IndexModel], shard: bool) -> None:
+    try:
+        await _create_with(collection, _COMPRESSED)
+    except OperationFailure:  # Atlas does not let its users choose a compressor
+        await _create_with(collection, {})
     if indexes:
         # By default a build waits for every voting member, even one that is down.
         await collection.create_indexes(indexes, commitQuorum="majority")
-    else:
-        try:
-            await collection.database.command("create", collection.name)
-        except OperationFailure as error:
-            if error.code != _NAMESPACE_EXISTS:
-                raise
     if shard:
         # Ranges, not hashes: pages, a row's revisions and a subject's entries are all runs of `_id`.
         await collection.database.client.admin.command(
             "shardCollection", collection.full_name, key={"_id": 1}
         )
+
+
+async def _create_with(collection: Collection, options: JsonObject) -> None:
+    """One that exists keeps the options that it has."""
+    try:
+        await collection.database.command("create", collection.name, **options)
+    except OperationFailure as error:
+        if error.code != _NAMESPACE_EXISTS:
+            raise
 
 
 async def drop_unused_indexes(tenant: Tenant, content_type: ContentType) -> None:
