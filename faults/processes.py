@@ -69,7 +69,17 @@ class Service:
         self.process, self.port = process, port
 
     def workers(self) -> list[psutil.Process]:
-        return self._children("--multiprocessing-fork")
+        """The processes that take requests."""
+        return [each for each in self._children("--multiprocessing-fork") if self._listens(each)]
+
+    def background(self) -> list[psutil.Process]:
+        """The process that carries runs on. A worker that is starting has no socket either."""
+        return [each for each in self._children("--multiprocessing-fork") if not self._listens(each)]
+
+    def _listens(self, child: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return any(each.laddr.port == self.port for each in child.net_connections())
+        return False
 
     def mongods(self) -> list[psutil.Process]:
         return self._children("--replSet=memorix")

@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.05
-_HUMBLE_SLICE_SECONDS = 0.001
 _LONGEST_REST_SECONDS = 0.005
 
 
@@ -22,20 +21,6 @@ async def paced(work: Iterable[T]) -> list[T]:
         if time.monotonic() > pause_at:
             await asyncio.sleep(0)
             pause_at = time.monotonic() + _SLICE_SECONDS
-    return done
-
-
-async def humbly(work: Iterable[T], give_way: Callable[[], Awaitable[None]]) -> list[T]:
-    """`list(work)` that no request waits for, which gives way before, during and after."""
-    done = []
-    await give_way()
-    pause_at = time.monotonic() + _HUMBLE_SLICE_SECONDS
-    for item in work:
-        done.append(item)
-        if time.monotonic() > pause_at:
-            await give_way()
-            pause_at = time.monotonic() + _HUMBLE_SLICE_SECONDS
-    await give_way()
     return done
 
 

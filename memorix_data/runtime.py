@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from enum import Flag, auto
 
 from memorix_data.errors import StartupError
 from memorix_data.format.limits import MIB
@@ -38,6 +39,16 @@ from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Client
 from memorix_data.storage.secrets import cursor_secret
 from memorix_data.storage.upgrading import upgrade
+
+
+class Duties(Flag):
+    """The background work that a process competes for."""
+
+    WRITING = auto()
+    """Runs and expiry. They would hold up requests, so `memorix serve` gives them a process of their own."""
+    EMBEDDING = auto()
+    """It shares its models with the requests."""
+    ALL = WRITING | EMBEDDING
 
 
 class Runtime:
@@ -81,15 +92,16 @@ class Runtime:
         self.bulk = Bulk(client, writer, updating, undoing)
         kinds = {"update": updating.steps, "undo": undoing.steps}
         kinds |= dict.fromkeys(("migration", "backfill"), Migrating(client, catalogs).steps)
-        self.duties: list[background.Duty] = [
-            Carrier(client, writer, kinds),
-            Expirer(client, catalogs, writer),
-            *(Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources),
-        ]
+        self.duties: dict[Duties, list[background.Duty]] = {
+            Duties.WRITING: [Carrier(client, writer, kinds), Expirer(client, catalogs, writer)],
+            Duties.EMBEDDING: [
+                Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources
+            ],
+        }
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator["Runtime"]:
+    async def open(cls, settings: Settings, duties: Duties = Duties.ALL) -> AsyncIterator["Runtime"]:
         """Connect to MongoDB. On leaving, queued writes are finished first."""
         if settings.mongo_url is None:
             raise StartupError("A worker needs MEMORIX_MONGO_URL; `memorix serve` can start MongoDB for you.")
@@ -97,8 +109,9 @@ class Runtime:
         try:
             runtime = cls(settings, client, Cursors(await cursor_secret(client)))
             await upgrade(client)
+            taken = [duty for kind in duties for duty in runtime.duties[kind]]
             try:
-                async with background.running(client, runtime.duties):
+                async with background.running(client, taken):
                     yield runtime
             finally:
                 await runtime.wakeups.close()

@@ -28,7 +28,7 @@ from memorix_api.routes import (
 )
 from memorix_api.routing import Endpoint, routes_of
 from memorix_data.format.values import JsonObject
-from memorix_data.runtime import Runtime
+from memorix_data.runtime import Duties, Runtime
 from memorix_data.settings import Settings
 
 _ROUTERS = (
@@ -68,14 +68,14 @@ def _document() -> JsonObject:
     return openapi_document(ENDPOINTS)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None, duties: Duties = Duties.ALL) -> FastAPI:
     """The service. With no settings, they are read from the environment."""
     settings = settings or Settings()
     observability.configure(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with Runtime.open(settings) as runtime:
+        async with Runtime.open(settings, duties) as runtime:
             app.state.runtime = runtime
             yield
 

@@ -1,31 +1,25 @@
-"""The worker processes, which share one listening socket.
+"""The worker processes, which share one listening socket, and one more for runs and expiry.
 
 Each has a pipe to the first process. The worker sends on it once: None when it is ready, or a sentence
 if it cannot start. It stops when the pipe closes, which is both how it is told to and how it learns
 that the first process was killed.
 """
 
-import asyncio
-import gc
 import multiprocessing
 import os
 import signal
 import socket
-import sys
-import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
 from multiprocessing.connection import Connection, wait
 
 import structlog
 from prometheus_client.multiprocess import mark_process_dead
 
-from memorix_api import observability
-from memorix_data.errors import MemorixError, StartupError
+from memorix_data.errors import StartupError
 from memorix_data.settings import Settings
 
-_REQUEST_GRACE_SECONDS = 20
 _STOP_SECONDS = 50
 _LOOK_SECONDS = 2
 # glibc would raise these to 32 MiB and more, and each driver thread's arena would then keep the buffers
@@ -45,25 +39,27 @@ class Workers:
         """Return once every worker serves. The demo is loaded before any of them takes a request."""
         for name, value in _ALLOCATOR.items():
             os.environ.setdefault(name, value)
+        self._add(None)
         if self._settings.demo:
-            self._add(demo=True).wait_until_ready()
-        others = [self._add() for _ in range(self._settings.workers - len(self._workers))]
-        for worker in others:
+            self._add(self._listener, demo=True).wait_until_ready()
+        while missing := self._missing():
+            self._add(missing[0])
+        for worker in self._workers:
             worker.wait_until_ready()
 
     def supervise(self, until: Callable[[], bool] | None = None) -> None:
-        """Replace each worker that dies, for as long as it takes, or `until` that is true."""
+        """Replace each process that dies, for as long as it takes, or `until` that is true."""
         while not (until and until()):
-            if len(self._workers) == self._settings.workers:
+            if not self._missing():
                 wait([worker.process.sentinel for worker in self._workers], _LOOK_SECONDS if until else None)
             for worker in [worker for worker in self._workers if not worker.process.is_alive()]:
                 log.error("worker died", pid=worker.process.pid, exit_code=worker.process.exitcode)
                 self._workers.remove(worker)
                 worker.pipe.close()
                 mark_process_dead(worker.process.pid)  # type: ignore[no-untyped-call]
-            if len(self._workers) < self._settings.workers:
+            if missing := self._missing():
                 try:
-                    self._add().wait_until_ready()
+                    self._add(missing[0]).wait_until_ready()
                 except StartupError as error:
                     log.error("worker did not start", reason=str(error))
                     time.sleep(1)
@@ -81,102 +77,46 @@ class Workers:
                 worker.process.kill()
                 worker.process.join()
 
-    def _add(self, *, demo: bool = False) -> "_Worker":
-        worker = _Worker(self._settings.model_copy(update={"demo": demo}), self._listener)
+    def _missing(self) -> list[socket.socket | None]:
+        """The listener of each process that has to be started. The background process has none."""
+        wanted = Counter({self._listener: self._settings.workers, None: 1})
+        return list((wanted - Counter(worker.listener for worker in self._workers)).elements())
+
+    def _add(self, listener: socket.socket | None, *, demo: bool = False) -> "_Worker":
+        worker = _Worker(self._settings.model_copy(update={"demo": demo}), listener)
         self._workers.append(worker)
         return worker
 
 
 class _Worker:
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+    def __init__(self, settings: Settings, listener: socket.socket | None) -> None:
         spawn = multiprocessing.get_context("spawn")
+        self.listener = listener
         self.pipe, far_end = spawn.Pipe()
         self.process = spawn.Process(target=_work, args=(settings, listener, far_end))
+        self._is_ready = False
         with far_end:
             self.process.start()
 
     def wait_until_ready(self) -> None:
         try:
-            refusal = self.pipe.recv()
+            refusal = None if self._is_ready else self.pipe.recv()
         except (EOFError, OSError):
             refusal = "A worker ended as it started: see the log above."
         if refusal is not None:
             raise StartupError(refusal)
+        self._is_ready = True
 
 
-def _tune_interpreter() -> None:
-    # A flush holds many thousands of short-lived objects, which the default thresholds scan again and again.
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
-    # The driver's threads need the interpreter several times in each round trip. At the default interval,
-    # each time costs 5 ms while the event loop is busy, and MongoDB sits idle.
-    sys.setswitchinterval(0.0005)
-
-
-def _work(settings: Settings, listener: socket.socket, pipe: "Connection[str | None, None]") -> None:
+def _work(settings: Settings, listener: socket.socket | None, pipe: "Connection[str | None, None]") -> None:
     # A terminal signals every process; the first one decides the order in which they stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    observability.configure(settings)
-
     # Imported here, so that the first process stays small.
-    import uvicorn
+    from memorix_api import worker
 
-    from memorix_api.app import create_app
-    from memorix_api.demo import load_demo
-    from memorix_api.protocol import Protocol
-
-    app = create_app(settings)
-    config = uvicorn.Config(
-        app,
-        lifespan="off",  # entered below, where a failure can still be put in a sentence
-        http=Protocol,
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=75,  # longer than proxies and clients keep idle connections
-        timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
-    )
-    server = uvicorn.Server(config)
-
-    def stop(*_: object) -> None:
-        server.should_exit = True
-
-    def stop_when_the_pipe_closes() -> None:
-        wait([pipe])
-        stop()
-
-    def report(refusal: str | None) -> None:
-        with suppress(OSError):
-            pipe.send(refusal)
-
-    async def serve() -> None:
-        async with app.router.lifespan_context(app), AsyncExitStack() as beside:
-            if settings.demo:
-                await load_demo(app, settings)
-            if settings.grpc_port:
-                from memorix_api.grpc.serving import serving
-
-                # The listener's own address, which open mode has checked to be loopback.
-                await beside.enter_async_context(serving(app, listener.getsockname()[0], settings.grpc_port))
-            _tune_interpreter()
-            report(None)
-            await server.serve([listener])
-
-    signal.signal(signal.SIGTERM, stop)  # uvicorn raises it again, before the queues are drained
-    threading.Thread(target=stop_when_the_pipe_closes, daemon=True).start()
-    try:
-        with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-            runner.run(serve())
-    except* (StartupError, MemorixError) as refusals:
-        report(str(_first(refusals)))
-    except* Exception as bugs:
-        log.error("worker failed", exc_info=bugs)
-        raise SystemExit(1) from None
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    if listener:
+        worker.serve(settings, listener, pipe)
+    else:
+        worker.do_duties(settings, pipe)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -79,15 +79,12 @@ class Job:
 class Queue:
     """Jobs on the same subject commit in their order of arrival. `when_idle` is called after the last."""
 
-    def __init__(
-        self, tenant: Tenant, when_idle: Callable[[], object], give_way: Callable[[], Awaitable[None]] | None
-    ) -> None:
+    def __init__(self, tenant: Tenant, when_idle: Callable[[], object]) -> None:
         self.waiting = 0
         """The number of commands that no flush has taken yet."""
         self.flushers: dict[asyncio.Task[None], Pulse] = {}
         self._tenant = tenant
         self._when_idle = when_idle
-        self._give_way = give_way
         self._jobs: deque[Job] = deque()
         self._under_way: set[str] = set()
         self._reported = 0
@@ -160,7 +157,6 @@ class Queue:
                     atomic=first.atomic,
                     dry=mode is Mode.DRY,
                     parts={n: ticket.part for n, ticket in enumerate(tickets) if ticket.part},
-                    give_way=self._give_way,
                 )
             except Withdrawn:
                 continue

@@ -25,7 +25,6 @@ It is called again if the packs change before the commands commit.
 """
 
 _MOST_PROVIDED = 4096
-_GIVE_WAY_SECONDS = 0.008
 
 
 class Writer:
@@ -33,8 +32,7 @@ class Writer:
         self._client = client
         self._catalogs = catalogs
         self._queue_size = queue_size
-        self._queues: dict[tuple[str, bool], Queue] = {}
-        """An org's carried runs have a queue of their own, so that no request waits for their flushes."""
+        self._queues: dict[str, Queue] = {}
         self._provided: set[str] = set()
         """The tokens of catalogs whose orgs have the collections of runs."""
 
@@ -85,7 +83,7 @@ class Writer:
                 # An atomic request with a fault already still runs dry, so that every fault is reported.
                 run_as = Mode.DRY if mode is Mode.ATOMIC and results else mode
                 job = Job(visible.catalog, run_as, list(tickets.values()), done, mode is Mode.ATOMIC)
-                await self._commit(scope.org, job, admitted, carried)
+                await self._commit(scope.org, job, admitted)
             untouched = not admitted and not any(ticket.result for ticket in tickets.values())
             for index, ticket in tickets.items():
                 if ticket.failure:
@@ -108,13 +106,6 @@ class Writer:
         while self._queues:
             await asyncio.wait([flusher for queue in self._queues.values() for flusher in queue.flushers])
 
-    async def _give_way(self) -> None:
-        """Leave the interpreter to requests' flushes. Only briefly, so that a run advances under any load."""
-        await asyncio.sleep(0)
-        requests = (queue for (_, carried), queue in self._queues.items() if not carried)
-        if flushers := [flusher for queue in requests for flusher in queue.flushers]:
-            await asyncio.wait(flushers, timeout=_GIVE_WAY_SECONDS)
-
     async def _count_failures(self, part: Part, tickets: Iterable[Ticket]) -> None:
         """A transaction that failed took its count with it. A carried step that met BUSY is sent again."""
         refused = []
@@ -130,7 +121,7 @@ class Writer:
                 part.scope, lambda _: refused, admitted=True, run_id=part.run_id, carried=part.carried
             )
 
-    async def _commit(self, org: str, job: Job, admitted: bool, carried: bool) -> None:
+    async def _commit(self, org: str, job: Job, admitted: bool) -> None:
         token = job.catalog.token
         if (
             token not in self._provided
@@ -141,12 +132,9 @@ class Writer:
             if len(self._provided) == _MOST_PROVIDED:
                 self._provided.clear()
             self._provided.add(token)
-        key = org, carried
-        queue = self._queues.get(key)
+        queue = self._queues.get(org)
         if queue is None:
-            queue = self._queues[key] = Queue(
-                Tenant(self._client, org), partial(self._queues.pop, key), self._give_way if carried else None
-            )
+            queue = self._queues[org] = Queue(Tenant(self._client, org), partial(self._queues.pop, org))
         if queue.waiting and queue.waiting + len(job.tickets) > self._queue_size and not admitted:
             raise MemorixError(Code.BUSY, "This org's write queue is full.")
         queue.add(job)

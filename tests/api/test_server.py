@@ -134,6 +134,24 @@ def test_a_killed_worker_is_replaced_and_the_metrics_still_count_its_requests(tm
     assert "hunter2" not in log + (tmp_path / "mongodb/mongod.log").read_text()
 
 
+def test_runs_are_carried_on_by_a_process_that_takes_no_requests_and_is_replaced_when_it_dies(tmp_path):
+    with serving(tmp_path) as service:
+        call(service, "POST", "/api/metadata/ensure", PACK)
+        assert write(service, "a") == 201
+        [background] = service.background()
+        background.suspend()
+        update = {"find": f"{OBJECT_TYPE}/tracked", "set": {"data.a": 1}, "runId": "marking", "maxRecords": 1}
+        try:
+            assert call(service, "POST", "/api/data/update", update)[0] == 202
+            assert write(service, "b") == 201
+            assert call(service, "GET", "/api/runs/marking")[1]["counts"]["updated"] == 0
+        finally:
+            background.kill()
+        until("the run to end", lambda: call(service, "GET", "/api/runs/marking")[1]["state"] == "done")
+        assert call(service, "GET", "/api/runs/marking")[1]["counts"]["updated"] == 1
+        assert len(service.workers()) == len(service.background()) == 1
+
+
 def test_after_a_kill_the_workers_end_and_the_next_start_recovers_the_data_and_loads_no_second_demo(tmp_path):
     def agents(service):
         return httpx.get(f"http://127.0.0.1:{service.port}/api/metadata/agents").json()["items"]
@@ -144,10 +162,10 @@ def test_after_a_kill_the_workers_end_and_the_next_start_recovers_the_data_and_l
         httpx.delete(f"http://127.0.0.1:{service.port}/api/metadata/raw", params=removed).raise_for_status()
         call(service, "POST", "/api/metadata/ensure", PACK)
         assert write(service, "a") == 201
-        [worker], [orphan] = service.workers(), service.mongods()
+        [worker], [background], [orphan] = service.workers(), service.background(), service.mongods()
         service.process.kill()
     try:
-        until("the worker to end", lambda: has_ended(worker))
+        until("both to end", lambda: has_ended(worker) and has_ended(background))
         with serving(tmp_path, demo=True) as service:
             assert has_ended(orphan)
             assert stored(service) == {"a"}

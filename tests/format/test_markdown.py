@@ -32,7 +32,7 @@ def test_empty_data_still_has_markdown():
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)
-@given(texts)
+@given(texts | texts.map(("long " * 20 + "{}").format))
 @example("<script>alert(1)</script> ![x](y)\n# heading")
 def test_a_markdown_reader_sees_keys_and_values_as_text(text):
     blocks = READER.parse(render_markdown({text: text, "list": [text]}))

@@ -1,7 +1,11 @@
+import json
+
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.values import parse_json, same, unstorable
+from memorix_data.format.values import check_storable, parse_json, same, storable_text, unstorable
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
@@ -42,6 +46,26 @@ def test_64_levels_are_the_limit():
     assert unstorable(parse_json(b"[" * 64 + b"]" * 64), "X") == []
     with pytest.raises(MemorixError, match="nesting limit"):
         unstorable(parse_json(b"[" * 65 + b"]" * 65), "X")
+
+
+_TEXTS = st.sampled_from(["a", "null", "\0", "\\u0000", "\ud83d", "é", "{["])
+_SCALARS = st.none() | st.floats() | st.sampled_from([1, 2**53, 2**63 - 1, 2**63, -(2**63) - 1]) | _TEXTS
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.recursive(_SCALARS, lambda each: st.lists(each, max_size=2) | st.dictionaries(_TEXTS, each)))
+@example(json.loads("[" * 64 + "]" * 64))
+@example(json.loads("[" * 65 + "]" * 65))
+@example([None, float("nan")])
+def test_the_text_of_a_value_is_refused_exactly_where_the_value_is(value):
+    try:
+        check_storable(value, Code.RECORD_INVALID, "X")
+    except MemorixError as refusal:
+        with pytest.raises(MemorixError) as raised:
+            storable_text(value, Code.RECORD_INVALID, "X")
+        assert raised.value.to_json() == refusal.to_json()
+    else:
+        assert same(json.loads(storable_text(value, Code.RECORD_INVALID, "X")), value)
 
 
 def test_sameness_ignores_key_order_and_nothing_else():

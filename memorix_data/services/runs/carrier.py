@@ -24,9 +24,9 @@ from memorix_data.storage.layout import Tenant
 from memorix_data.storage.orgs import org_names
 from memorix_data.storage.writing import fences
 
-RUN_STEP = 300
-"""The commands in a step. More would hold up the worker's requests; 100 are an eighth slower."""
-_IN_FLIGHT = 2
+RUN_STEP = 500
+"""The commands in a step. A request's commit may have to wait for a step's."""
+_IN_FLIGHT = 3
 _RUNS_AT_ONCE = 4
 _NOTICE_SECONDS = 0.25
 _SEARCH_SECONDS = 10
@@ -127,7 +127,7 @@ class Carrier:
         return {"state": "done"}
 
     async def _advance(self, tenant: Tenant, kind: Kind, assignment: Assignment) -> None:
-        """With two steps in flight, one is decided while MongoDB stores the other."""
+        """One step is decided while MongoDB stores another, and a third is ready."""
         flying: deque[tuple[asyncio.Task[object], Json]] = deque()
         scope, run_id, save_at = assignment.scope, assignment.run_id, time.monotonic() + _POSITION_SECONDS
 

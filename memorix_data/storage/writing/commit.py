@@ -2,12 +2,12 @@
 
 import copy
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from memorix_data.errors import MemorixError
 from memorix_data.format.limits import MIB, Limit
 from memorix_data.metadata.catalog import Catalog
-from memorix_data.pacing import humbly, paced
+from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Result, State, decided, rounds
 from memorix_data.rules.effects import Revised
 from memorix_data.rules.runs import Part
@@ -41,12 +41,11 @@ async def commit(
     atomic: bool,
     dry: bool,
     parts: Mapping[int, Part],
-    give_way: Callable[[], Awaitable[None]] | None,
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
     Unless `atomic` or `dry`, it may run only the first of them, and at least one.
-    `parts` holds, by index, the commands that belong to a run. Background work has a `give_way`.
+    `parts` holds, by index, the commands that belong to a run.
     Raises CatalogMovedError if `catalog`, under which the commands were planned, is no longer the org's.
     """
     whole = atomic or dry
@@ -69,16 +68,13 @@ async def commit(
                 else:
                     decisions = (decided(command, state) for command in together)
                 tally = copy.copy(before)
-                taking = tally.take(decisions, state)
-                taken = await (humbly(taking, give_way) if give_way else paced(taking))
+                taken = await paced(tally.take(decisions, state))
                 again = await guard.overlooked(state)
             results += taken
             writes = guard.lock(state, writes_for(tenant, state, catalog))
             tasks.follow(writes, tenant, fence.queues, state)
             if books and not dry:
                 books.write(writes)
-            if give_way:
-                await give_way()
             await writes.send(tenant.client, session)
             if tally.full:
                 break

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from memorix_data.errors import Code, MemorixError
+from memorix_data.runtime import Duties
 from memorix_data.services.runs import Carrier
 from memorix_data.storage import runs
 from memorix_data.storage.layout import Tenant
@@ -17,7 +18,8 @@ MANY = {f"{n:03d}": n + 1 for n in range(250)}
 @pytest.fixture
 def carry(runtime, monkeypatch):
     """Starts an update, and carries it on here. `around` is given each step's number, and what sends it."""
-    insert, [carrier] = runs.insert, [each for each in runtime.duties if isinstance(each, Carrier)]
+    insert = runs.insert
+    [carrier] = [each for each in runtime.duties[Duties.WRITING] if isinstance(each, Carrier)]
 
     async def hidden(tenant, run, session=None):
         """The workers look for `carried: true`."""
