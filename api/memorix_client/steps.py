@@ -7,7 +7,22 @@ blocking or awaiting. `call` and `iterator` give each client's view of the metho
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import IO, Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from inspect import getdoc, iscoroutinefunction, signature
+from types import GenericAlias
+from typing import (
+    IO,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+    overload,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,29 +77,51 @@ class call(Generic[P, T]):
     """A method that returns a value, or on the async client a coroutine."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
-        self.steps = steps
+        _, _, value = get_args(steps.__annotations__["return"])
+        self._blocking = _method(steps, "_finish", value)
+        self._awaiting = _method(steps, "_finish", GenericAlias(Coroutine, (Any, Any, value)))
 
     @overload
     def __get__(self, client: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     @overload
     def __get__(self, client: Blocking, owner: type) -> Callable[P, T]: ...
     def __get__(self, client: Any, owner: type) -> Any:
-        return self.steps if client is None else _bound(self.steps.__get__(client), client._finish)
+        return (self._awaiting if _awaits(owner) else self._blocking).__get__(client, owner)
 
 
 class iterator(Generic[P, T]):
     """A method that returns an iterator, or on the async client an async one. It fetches as it is read."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Items[T]]) -> None:
-        self.steps = steps
+        yielded, _, _ = get_args(steps.__annotations__["return"])
+        value = get_args(get_args(yielded)[-1])
+        self._blocking = _method(steps, "_iterate", GenericAlias(Iterator, value))
+        self._awaiting = _method(steps, "_iterate", GenericAlias(AsyncIterator, value))
 
     @overload
     def __get__(self, client: Awaiting, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     @overload
     def __get__(self, client: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
-        return self.steps if client is None else _bound(self.steps.__get__(client), client._iterate)
+        return (self._awaiting if _awaits(owner) else self._blocking).__get__(client, owner)
 
 
-def _bound(method: Callable[..., Any], run: Callable[[Any], Any]) -> Callable[..., Any]:
-    return wraps(method)(lambda *args, **kwargs: run(method(*args, **kwargs)))
+def _awaits(client_class: type) -> bool:
+    return iscoroutinefunction(getattr(client_class, "_finish", None))
+
+
+def _method(steps: Callable[..., Any], runner: str, returns: Any) -> Any:
+    """`steps` as one client's method. Its signature, which `help` shows, has what that client returns."""
+
+    @wraps(steps)
+    def method(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(client, runner)(steps(client, *args, **kwargs))
+
+    method.__annotations__ = steps.__annotations__ | {"return": returns}
+    method.__signature__ = signature(steps).replace(return_annotation=returns)  # type: ignore[attr-defined]
+    for annotation in steps.__annotations__.values():
+        origin: object = get_origin(annotation)
+        if origin is Unpack:
+            options = ", ".join(get_args(annotation)[0].__annotations__)
+            method.__doc__ = f"{getdoc(steps) or ''}\n\nIt also takes: {options}.".lstrip()
+    return method
