@@ -254,3 +254,15 @@ def test_whatever_is_exported_lands_as_no_edit(records, kind):
     rows = list(Source([file], Reading(), stored=lambda ids: {each: [by_id[each]] for each in ids}))
     assert same([each.value["data"] for each in rows], records)
     assert all(each.is_stored and not each.fault for each in rows)
+
+
+@pytest.mark.parametrize("files", [["a.csv"], ["a.csv", "b.csv"]])
+def test_load_says_each_thing_about_a_file_once(memorix, write, files):
+    for name in files:
+        rows = "".join(f"{name}{n},{n},{n if n else 'n/a'}\n" for n in range(5))
+        write(name, f"Rooms in March\n\nid,seats,floor\n{rows}Total,10,\n")
+    for _ in ("making the pack", "through the pack"):
+        notes = memorix("load", *files, "--type", "rooms").stderr.splitlines()
+        assert sum("is taken as the header" in each for each in notes) == len(files)
+        assert sum("is passed over" in each for each in notes) == len(files)
+        assert len(set(notes)) == len(notes)

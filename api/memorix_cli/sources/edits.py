@@ -7,7 +7,6 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import islice, pairwise
 from typing import Any, TypeAlias
 
-from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.payloads import Payload
 from memorix_cli.sources.cells import TIMES, CellError, Column, plain, text_of
@@ -34,7 +33,7 @@ _SHOWN_DIGITS = 10
 def edited_rows(table: Table, stored: Stored, earlier: Earlier) -> Iterator[Payload]:
     """Each as `{recordId, data}`, where `data` is the stored one with the row's edits."""
     if others := [each.name for each in table.columns[1:] if not each.steps]:
-        output.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
+        table.reading.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
     rows = table.rows()
     while batch := list(islice(rows, _FETCHED)):
         ids = [_id_in(table, row) for row in batch]

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from statistics import median_low
 from typing import Any, TypeAlias
 
-from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.sources.options import Reading
 
@@ -92,7 +91,7 @@ def _header(grid: Grid, reading: Reading) -> Row:
             f"{grid.at(line)} lacks some names, and the row below it could be the header.", hint
         )
     if place:
-        output.note(f"{grid.at(line)} is taken as the header. If it is not, pass --header-row.")
+        reading.note(f"{grid.at(line)} is taken as the header. If it is not, pass --header-row.")
     grid.rows = chain(top[place + 1 :], grid.rows)
     return line, cells
 

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from memorix_cli import output
 from memorix_cli.errors import CommandError
 
 Files = Annotated[
@@ -53,6 +54,8 @@ class Reading:
     max_unpacked: Annotated[
         int | None, Option(min=1, metavar="MIB", help="The most that a packed file may hold.")
     ] = None
+    noted: set[str] = field(default_factory=set, compare=False)
+    """No option, but what `note` has said. Copies share it."""
 
     def __post_init__(self) -> None:
         if (self.identity_path is not None) + (self.identity_paths is not None) + self.identity_hash > 1:
@@ -66,10 +69,16 @@ class Reading:
             return [each.strip() for each in self.identity_paths.split(",")]
         return [] if self.identity_path is None else [self.identity_path]
 
+    def note(self, text: str, color: str | None = None) -> None:
+        """Say something of a file once, though a command opens it to sample it and again to land it."""
+        if text not in self.noted:
+            self.noted.add(text)
+            output.note(text, color)
+
 
 def reads_files(function: Callable[..., None]) -> Callable[..., None]:
     """Give a command these options as its argument `reading`."""
-    options = inspect.signature(Reading).parameters
+    options = {name: each for name, each in inspect.signature(Reading).parameters.items() if name != "noted"}
     own = [each for each in inspect.signature(function).parameters.values() if each.name != "reading"]
 
     @wraps(function)

@@ -7,7 +7,6 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.payloads import Payload
 from memorix_cli.sources.cells import TIMES, AmbiguousCellError, CellError, Column, kinds_for, plain, text_of
@@ -32,7 +31,7 @@ class Table:
     def __init__(
         self, grid: Grid, reading: Reading, declared: Declared, data: Declared, possible: Possible
     ) -> None:
-        self.grid, self._reading, self._possible = grid, reading, possible
+        self.grid, self.reading, self._possible = grid, reading, possible
         line, header = take_header(grid, reading)
         names = [text_of(plain(cell, as_day=True)) for cell in header[: extent(header)]]
         self.is_export = bool(names) and folded(names[0]) == folded(RECORD_ID)
@@ -60,7 +59,7 @@ class Table:
     def _take_margins(self) -> dict[int, str]:
         """Out of the sample, before they make its columns text. Gives what each holds, by line."""
         sample, taken = self._sample, {}
-        if 0 < len(sample) < self._reading.samples and are_totals(sample[-1][1], sample[:-1]):
+        if 0 < len(sample) < self.reading.samples and are_totals(sample[-1][1], sample[:-1]):
             taken[sample.pop()[0]] = "totals"
         if sample and not self.is_export and are_units(sample[0][1], sample[1:]):
             taken[sample.pop(0)[0]] = "units"
@@ -90,16 +89,16 @@ class Table:
         return [cells[place] for cells in fitting if not is_blank(cells[place])]
 
     def _fits(self, cells: list[Any]) -> bool:
-        if len(cells) == self._width or self._reading.ragged:
+        if len(cells) == self._width or self.reading.ragged:
             return True
         is_spelt = self.grid.delimiter is not None
         return extent(cells) <= self._width and (not is_spelt or self._width <= len(cells) <= self._longest)
 
     def settle(self) -> None:
         """Give each column its type, decimal mark and order of day and month."""
-        reading, marks = self._reading, set[str]()
+        reading, marks = self.reading, set[str]()
         for line, held in sorted(self._margins.items()):
-            output.note(f"{self.grid.at(line)} holds {held}, and is passed over.", "yellow")
+            reading.note(f"{self.grid.at(line)} holds {held}, and is passed over.", "yellow")
         for place, column in enumerate(self.columns):
             if not column.kinds:
                 column.kinds, column.exact = self._undeclared(column.steps), True
@@ -124,7 +123,7 @@ class Table:
         words = sorted(islice((each for each in texts if not marks_for({each}, exact=False)), _FEW + 1))
         if 0 < len(words) <= _FEW and len(words) * 2 < len(texts):
             named = ", ".join(repr(each[:40]) for each in words)
-            output.note(
+            self.reading.note(
                 f"{self.grid.name}: {column.name!r} has numbers, but is text because of {named}.", "yellow"
             )
 
