@@ -80,6 +80,7 @@ app = _group(
     update=changing.update,
     undo=changing.undo,
     runs=runs.runs,
+    discover=packs.discover,
     topology=packs.topology,
     export=operating.export_org,
     import_=operating.import_org,

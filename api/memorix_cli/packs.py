@@ -1,4 +1,4 @@
-"""`memorix pack plan|ensure`, and `memorix topology`."""
+"""`memorix pack plan|ensure`, `memorix discover` and `memorix topology`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -136,6 +136,21 @@ def _show_impact(impact: list[dict[str, Any]]) -> None:
             output.line(f"{each['objectType']}/{each['contentType']}: {count} would be migrated")
             if changes := [row for example in each["migrated"] for row in differences(example)]:
                 output.table(("record", "path", "before", "after"), changes)
+
+
+@command
+def discover(
+    invocation: Invocation,
+    relationship: Annotated[str, Argument(help="A relationship definition's id.", show_default=False)],
+) -> None:
+    """Find a relationship's edges in the records that were written before its rule."""
+    reply = invocation.client.discover(relationship)
+    found = f"{output.counted(reply['edges'], 'edge')} in {output.counted(reply['scanned'], 'record')}"
+    invocation.show(reply, lambda _: output.line(found))
+    for each in reply["failed"]:
+        output.note(f"{each.get('recordId')}: {each['error']['message']} [{each['error']['code']}]", "red")
+    if reply["failed"]:
+        raise typer.Exit(1)
 
 
 @command

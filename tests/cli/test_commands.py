@@ -140,3 +140,16 @@ def test_a_key_is_created_used_listed_and_revoked(offline, mongo_url, org, tmp_p
         offline("keys", "revoke", key_id, status=1)
         offline("keys", "revoke", key_id, "--yes")
         assert "UNAUTHENTICATED" in offline("topology", "--key", key, status=1).stderr
+
+
+def test_discover_links_older_records_and_names_those_that_it_cannot(memorix, write):
+    memorix("load", write("teams.json", [{"id": "billing"}]))
+    crowd = [str(n) for n in range(10_001)]
+    memorix("load", write("tickets.json", [{"id": "T1", "team": ["billing"]}, {"id": "T2", "team": crowd}]))
+    memorix("pack", "ensure", ROOT / "examples/tutorial/routing.json")
+    linked = ("query", "tickets", "--related", "HANDLED_BY")
+    assert "T1" not in memorix(*linked).stdout
+    done = memorix("discover", "HANDLED_BY", status=1)
+    assert done.stdout == "1 edge in 2 records\n"
+    assert done.stderr.startswith("tickets/id/T2: ") and "LIMIT_EXCEEDED" in done.stderr
+    assert "T1" in memorix(*linked).stdout
