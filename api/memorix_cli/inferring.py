@@ -39,7 +39,19 @@ def infer(
     ] = None,
     yes: Yes = False,
 ) -> None:
-    """Write a starting pack, with a schema, fields and a source mapping, from sample payloads. Offline."""
+    """Write a starting pack, with a schema, fields and a source mapping, from sample payloads. Offline.
+
+    The type is the last name in --items that is no wrapper such as `data`, else the file's name. The agent
+    and the source are the file's name without dates; a digest stands for letters that are not Latin. An agent
+    has one pack, so two that are inferred from one file need an --agent each.
+
+    The identity is an entry's key; else `id` or `_id`; else a field that differs in every sample. The title
+    is the least nested text named like `title`, `name` or `summary` that mostly differs, else the identity.
+    The schema allows the types seen, null and other keys. Deletion is logical, so the past stays queryable.
+
+    Every date and time becomes a field, up to 100; then scalars of one type and at most 100 characters do, up
+    to 16 fields in all. Only the first 16 get an index.
+    """
     from memorix_cli.inference import infer_pack
     from memorix_cli.sources.finding import files_of
     from memorix_cli.validation import checked_pack

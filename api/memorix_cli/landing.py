@@ -67,7 +67,19 @@ def land(
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would happen; change nothing.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Land the payloads of files through a source mapping."""
+    """Land the payloads of files through a source mapping.
+
+    The mapping is by default the org's only one, or the one that `pack infer` would name for this file. The
+    ids of one --sync have to fit a request of 32 MiB.
+
+    Each line of the failed file is {line, error, payload}, and the next landing that has failures replaces
+    it. What could not be parsed has `text` in place of `payload`, and an exported table's row has `row`:
+    correct those in their own file.
+
+    A table whose first column is recordId is an export, and its rows replace their records' data. Paths with
+    no column stay, and so does a stored null or "" under an empty cell. A record with several variants fails,
+    and one that was erased is created again.
+    """
     from memorix_cli.sources.finding import files_of
 
     landing = Landing(mapping, observed_at, sync, max_deletes, failed, dry_run, yes)

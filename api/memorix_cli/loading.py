@@ -33,7 +33,12 @@ def load(
     failed: Failed = None,
     yes: Yes = False,
 ) -> None:
-    """Make records of a file: infer a pack, or widen the one made before, install it, and land."""
+    """Make records of a file: infer a pack, or widen the one made before, install it, and land.
+
+    Widening adds columns, lets a date have a time, and lets a column of numbers or booleans hold text too,
+    which ends its field and index. To hold a file to the pack, use `land`. `pack infer --help` says what is
+    inferred.
+    """
     from memorix_cli.sources.finding import files_of
 
     found = files_of(files, reading)

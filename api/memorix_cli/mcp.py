@@ -21,6 +21,9 @@ def mcp(
     """Speak MCP on standard input and output.
 
     Without --url it uses the service of the data folder, or starts one that ends after its last client.
+
+    A `memorix serve` on that folder has to start first, and is left running. If a service ends, the next
+    message starts another.
     """
     from memorix_cli.relay import relay
 

@@ -143,7 +143,7 @@ def discover(
     invocation: Invocation,
     relationship: Annotated[str, Argument(help="A relationship definition's id.", show_default=False)],
 ) -> None:
-    """Find a relationship's edges in the records that were written before its rule."""
+    """Find a relationship's edges in the records older than its rule."""
     reply = invocation.client.discover(relationship)
     found = f"{output.counted(reply['edges'], 'edge')} in {output.counted(reply['scanned'], 'record')}"
     invocation.show(reply, lambda _: output.line(found))

@@ -101,6 +101,10 @@ def query(
     path, [] stands for an array's elements, as `memorix paths` lists them. A WAY is a relationship, with :in
     or :both; a field that refers to records; or type.field:in. Most options may be repeated.
 
+    A value is read as its declared type, so zip=10115 is text on a string; with none, as JSON if it can be.
+    null is null, and a value in double quotes is text. After `where`, join conditions with `and`. Buckets of
+    time or numbers come in order, up to 1,000, and an empty one is left out.
+
     \b
     memorix query vulnerabilities -g dateAdded:month
     memorix query vulnerabilities -g 'cwes[]' --limit 10

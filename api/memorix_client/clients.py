@@ -45,7 +45,17 @@ class _Base(
         timeout: float | None = 120,
         **http_options: Any,
     ) -> None:
-        """`http_options`, such as `verify` or `transport`, go to httpx."""
+        """`org` and `caller` are by default the key's. `agent_ids` names the agents whose types it sees.
+
+        `timeout` is the seconds to wait for the service to send or take data; a very large import may need
+        None. `http_options`, such as `verify` or `transport`, go to httpx.
+
+        `retries` is how often a request is sent again, after `Retry-After` and a random pause that doubles.
+        After a 429, that is any request but an import. After a 503 or a lost connection, it is reads, `write`
+        and a `batch` of writes with no expected revision, `ensure` with no `if_match`, `land`, `complete`,
+        links, `discover`, `put_vectors`, `prune` and `remove_org`. If the first attempt did commit, the reply
+        says `unchanged`. A refused connection or a timeout is never retried.
+        """
         headers = {
             "content-type": "application/json",
             "authorization": key and f"Bearer {key}",
@@ -90,7 +100,17 @@ class Client(_Base[httpx.Client]):
         self.close()
 
     def run_skill(self, skill: Skill, **options: Unpack[SkillOptions]) -> dict[str, int]:
-        """Work a queue until stopped, and count the tasks. Ctrl-C lets those under way finish first."""
+        """Work a queue until stopped, and count the tasks. Ctrl-C lets those under way finish first.
+
+        `skill` takes a task's input records and returns its `data`; it may be async. Name the queue by
+        `object_type`, `content_type` and `variant`, with its `source` and an optional `where`; or name a
+        function by `agent_id` and `function_id`.
+
+        It works on `concurrency` tasks at once (1), extends their leases of `lease_seconds` (60), waits out
+        an outage, and logs to `memorix.skill`. It returns once the event `stop` is set, within three seconds
+        if idle; with `until_done`, once every subject is done or parked. For `docker stop`, first call
+        `signal.signal(signal.SIGTERM, signal.default_int_handler)`.
+        """
         return work_blocking(self, skill, options)
 
     def _finish(self, steps: Steps[T]) -> T:
@@ -137,7 +157,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         await self.aclose()
 
     async def run_skill(self, skill: Skill, **options: Unpack[SkillOptions]) -> dict[str, int]:
-        """Work a queue until stopped, and count the tasks. Cancelling lets those under way finish first."""
+        """As `Client.run_skill`. Cancelling it lets the tasks under way finish first."""
         return await work_awaiting(self, skill, options)
 
     async def _finish(self, steps: Steps[T]) -> T:

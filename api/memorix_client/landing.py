@@ -52,7 +52,11 @@ class Landing(Connection):
     def land(
         self, mapping_id: str, payloads: Iterable[Json], **options: Unpack[LandOptions]
     ) -> Steps[BatchReply]:
-        """Land any number of payloads, in order. One that fails has a `failed` result, and does not raise."""
+        """Land any number of payloads, in order. One that fails has a `failed` result, and does not raise.
+
+        They go in requests of at most 10,000 payloads and 8 MiB. If a whole request fails this raises, and
+        the earlier ones stay landed; landing them again changes nothing.
+        """
         whole = BatchReply(results=[], counts=dict.fromkeys(_STATUSES, 0), warnings=[])
         landed: set[int] = set()
         # The service settles a repeated id only within one request, so these are as long as it allows.

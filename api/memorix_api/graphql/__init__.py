@@ -49,6 +49,31 @@ async def run_graphql(call: Call, body: GraphqlRequest, warnings: list[Issue]) -
 
     A refused operation is in `errors`, with its code in `extensions.code`. Warnings are in the reply's
     own `extensions.warnings`.
+
+    The mutations of one document commit one by one: a refusal stops the rest, but does not undo the earlier
+    ones. In a `JSON` literal a bare word is a string; send keys such as `$ref` in a variable. Introspection
+    is on.
+
+    **Objects**, here and in the MCP tools:
+
+    - A type stands for its leading content type and default variant. An agent that does not see that one
+      works on the first that it does see, and the ids say so: `org:type/contentType:recordId`. A `ref` may
+      also be `org::agent::type:recordId`.
+    - A `key` holds no `:`, and is generated if omitted. A deleted key comes back with only the new fields.
+      `name` becomes the title, and is by default the field `name` or `title`, else the key.
+    - `id` and `type` cannot be written, filtered or sorted as fields; a record's own are hidden, and survive
+      merges. An update stores null, and replaces a nested object whole. There is no `stepId`, `takeOver` or
+      `expectedRevision`.
+    - `match` and `sort` read a field as its declared type, and missing values sort last. A key like
+      `$._system.modifiedAt` reads the envelope. `limit` is 20 by default and 200 at most, and a page may end
+      early, so add the number of objects received to `offset`.
+    - `where` is at most 4 deep, with 32 leaves, and `in` takes 100 values. `as` casts to `text`, `number`,
+      `datetime` or `boolean`, and a value that fails the cast does not match. `ne` also matches an absent
+      field, and `between` is inclusive.
+
+    **Limits.** A document has at most 1,048,576 characters, 10,000 tokens, and 1,000 selections 20 deep. An
+    operation has at most 50 aliases, and 8 repeats of a field. Variables that are used more than once may
+    total 32 MiB, and no further field runs once the reply passes that.
     """
     await import_aside("memorix_api.graphql.execution")
     from memorix_api.graphql.execution import execute

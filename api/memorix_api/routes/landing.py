@@ -30,25 +30,54 @@ _LINK = {
 
 @router.route("POST /api/data/land", Grant.WRITE, Docs(_LAND))
 async def land(call: Call, body: LandRequest) -> replies.Results | replies.Previewed:
-    """Run a source mapping on up to 10,000 payloads, and write the results"""
+    """Run a source mapping on up to 10,000 payloads, and write the results
+
+    A payload's record is the mapped `recordId`; else the mapped primary identifier, whose `issuer` is by
+    default the `sourceId`, and whose `kind` is the last segment of `identityPath`, or `id`; else the value at
+    `identityPath`. The numbers `101` and `101.0` are one id, unless a record already has the latter. Its
+    title is the mapped one; else the value at `titlePath`; else the one that it has; else its identity's
+    value.
+
+    - Of payloads for one record, the last that passes the checks lands. Across requests the last wins too,
+      but each is written.
+    - An array that the mapping builds is replaced whole, without its missing elements. Inside another
+      output's value, digits index what is already there.
+    - A mapped `_system.observedAt` goes before the request's, which still decides against a sweep, and
+      between payloads of equal time. A payload that deletes leaves no time if the policy is `untracked`, or
+      if there is no row.
+    - A time in the future never makes anything stale. Landing again with the right one dates the records
+      anew, but what a sweep deleted stays visible at valid times before the wrong one.
+    - `warnings` has one for each kind among the results. A dry run adds the `records`, up to 32 MiB, and each
+      output's `coverage`.
+    """
     return await call.runtime.landing.land(call.scope, body)
 
 
 @router.route("POST /api/data/sweep", Grant.WRITE, Docs(_SWEEP))
 async def sweep(call: Call, body: SweepRequest) -> replies.Results:
-    """Delete what a mapping landed and its source no longer has"""
+    """Delete what a mapping landed and its source no longer has
+
+    Stale records stay, and do not count towards `maxDeletes`. A dry run also counts the `irreversible`
+    deletes, which no undo could take back.
+    """
     return await call.runtime.landing.sweep(call.scope, body)
 
 
 @router.route("POST /api/data/complete", Grant.WRITE, Docs({"mappingId": "project-slug"}))
 async def complete(call: Call, body: CompleteRequest) -> replies.Results:
-    """Fill missing paths with a completion mapping"""
+    """Fill missing paths with a completion mapping
+
+    It overwrites nothing, not even null. The reply lists the first 10,000 results, but its counts are whole.
+    """
     return await call.runtime.landing.complete(call.scope, body)
 
 
 @router.route("GET /api/data/pending", Grant.READ, Docs(parameters=_PENDING))
 async def list_pending(call: Call, query: PendingRequest) -> replies.Page[replies.PendingSubject]:
-    """List the subjects that a skill has yet to work on"""
+    """List the subjects that a skill has yet to work on
+
+    A page may be short or empty before the end. With `orphans`, the items are `orphaned`, at revision 0.
+    """
     return await call.runtime.feeds.pending(call.scope, query)
 
 
@@ -57,6 +86,9 @@ async def list_changes(call: Call, query: ChangesRequest) -> replies.Page[replie
     """Follow changes in commit order
 
     With no cursor the feed starts now. `nextCursor` is never null.
+
+    Each write and delete comes once, as an address with no body; an erased row's has no `revision`. A cursor
+    works on any worker and after restarts, as far back as MongoDB's oplog reaches.
     """
     return await call.runtime.feeds.changes(call.scope, query)
 

@@ -75,6 +75,24 @@ async def ensure(
     """Install an agent's pack, in place of its last one
 
     An array of packs installs atomically.
+
+    It may hold 100, each judged beside the others' new revisions. The same pack again is a `noop`.
+
+    - `null` for an optional key reads as omitted. An id has at most 200 characters, and an agent's no comma.
+      A pack has at most 1,000 fields on an object type, and 50,000 keys and array entries outside its
+      schemas, enums and expressions.
+    - `changes` names declarations by id, so reordering is no change. Breaking ones include a dropped type,
+      property or mapping, a narrower enum, a unique or strict field, a new writer, a sooner expiry and a
+      deletion policy that keeps less. A changed schema is breaking unless it certainly accepts all that the
+      old one did.
+    - A dry run's `impact` has, for each content type whose rules change, how many records were `scanned`, are
+      `failing` or `expiring`, and 20 examples. It stops at 100,000 records of a type or after 20 seconds, and
+      `complete` says whether it got to the end.
+    - `migrate` needs the scopes `read` and `write` too, and replies with a `runId`. With `dryRun`, `impact`
+      counts the records `migrating`, and shows three as `migrated`. Sending it again names the run while that
+      goes on, and starts another if it was cancelled or had failures. A migration of a content type with no
+      rows counts as applied at once. One cannot change the address, `_system`, `_markdown`, `_history` or
+      private metadata, and its run obeys `writer` and `owner`.
     """
     return await call.runtime.installer.ensure(
         call.scope,

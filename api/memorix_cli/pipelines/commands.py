@@ -36,7 +36,16 @@ def run(
     allow: Allow = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Fetch, and show what would change.")] = False,
 ) -> None:
-    """Run a pipeline now, as one run that can be watched and undone."""
+    """Run a pipeline now, as one run that can be watched and undone.
+
+    It needs the scopes read and write, and is refused while the pipeline has another run. It uses no proxy or
+    cookie; REQUESTS_CA_BUNDLE names other certificates to trust. A link to an allowed origin that does not
+    list a secret is followed without it.
+
+    An endpoint has no placeholders. Paging by offset or number stops at an empty page, unless it has
+    totalPath or hasMorePath. A mark starts again if its step's URL or params change. Of several steps that
+    land one mapping, the last syncs for all.
+    """
     allowance = _allowance(allow)
     from memorix_cli.pipelines.running import PipelineRun
 
@@ -63,7 +72,11 @@ def scheduler(
     ],
     allow: Allow = None,
 ) -> None:
-    """Run these agents' pipelines on their schedules, until stopped."""
+    """Run these agents' pipelines on their schedules, until stopped.
+
+    When the clocks change, a fixed time runs at the end of a skipped hour, and the first time round in a
+    repeated one. It logs a line for each event.
+    """
     allowance = _allowance(allow)
     from memorix_cli.pipelines.scheduling import Scheduler
 

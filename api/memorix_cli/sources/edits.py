@@ -1,4 +1,8 @@
-"""A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit."""
+"""A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit.
+
+That covers a date respelt, `TRUE`, and a fraction cut to 15 digits. With a warning, it also covers `1234` for
+the text `01234`, a long integer cut, and in CSV a number rounded to 11 characters or more.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress

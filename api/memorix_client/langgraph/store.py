@@ -37,7 +37,20 @@ _OF_SCHEMAS = ("PATH_UNKNOWN", "TYPE_MISMATCH")
 
 
 class MemorixStore(BaseStore):
-    """A store in the client's org. `fields` are the paths that a query reads, unless a put names its own."""
+    """A store in the client's org. `fields` are the paths that a query reads, unless a put names its own.
+
+    Items are records of the type `langgraph-items`, and a delete erases one with its history. Once the pack
+    is installed, the scopes `read` and `write` suffice. The async methods run the client in a thread. A batch
+    is not atomic.
+
+    - A query searches by keywords, and by meaning too if the service runs `minilm`. Up to 1,000 matches come
+      first. The other items follow with no score, oldest first, as all do without a query.
+    - Filters are strict about types: `True` is not 1, `"5"` is not above 4, and an absent value fails a
+      comparison. A list that holds objects has to be matched whole, with `$eq`.
+    - A TTL is in minutes by the client's clock, plus up to 1%. An expired item is never returned. A read
+      renews it by a write, unless `refresh_ttl` is false.
+    - `list_namespaces` lists those that hold an item, of up to 100,000 under the prefix.
+    """
 
     supports_ttl = True
 
