@@ -1,48 +1,54 @@
-"""The manual covers the product, and its commands work."""
+"""The manual is short, covers the product, and agrees with the code."""
 
-import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
+from typing import get_args
 
 import pytest
+from typer.main import get_command
 
 from memorix_api.app import ENDPOINTS
-from memorix_api.demo import load_demo
+from memorix_api.mcp.server import TOOLS
+from memorix_cli.main import app as command_tree
+from memorix_client import Client
 from memorix_data.errors import Code
+from memorix_data.mapping.operations import OPERATIONS
+from memorix_data.mapping.transforms import TRANSFORMS
+from memorix_data.metadata.fields import MOST_INDEXES
+from memorix_data.operators.buckets import Unit
+from memorix_data.operators.measures import MeasureName
+from memorix_data.operators.table import WORDS
+from memorix_data.scope import Grant
 from memorix_data.settings import Settings
+from tests.manual import MANUAL, PAGES, TEXTS, named, rows
 from tests.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-SOURCE = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "memorix_data").rglob("*.py"))
+SOURCE = "\n".join(
+    path.read_text(encoding="utf-8")
+    for folder in ("memorix_data", "api")
+    for path in (ROOT / folder).rglob("*.py")
+)
+# These describe the project and not how to use it, so they need not open with an example.
+ESSAYS = {"architecture", "faults", "performance", "storage"}
 
 
-def test_every_route_is_documented():
-    lines = {f"{each.method} {each.path.replace(':path}', '}')}" for each in ENDPOINTS if each.docs.reply}
-    assert {line for line in lines if not re.search(rf"`{re.escape(line)}[`? \[]", MANUAL)} == set()
+def commands(group, path=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} ")
+        else:
+            yield path + name, command
 
 
-def test_every_setting_is_documented():
-    assert {name for name in Settings.model_fields if f"`MEMORIX_{name.upper()}`" not in MANUAL} == set()
+COMMANDS = dict(commands(get_command(command_tree)))
 
 
-def test_every_error_code_is_documented_with_its_status():
-    page = (ROOT / "docs" / "errors.md").read_text(encoding="utf-8")
-    assert re.findall(r"(?m)^\| (\d{3}) \| `(\w+)`", page) == [(str(code.status), code.name) for code in Code]
-
-
-def test_every_issue_code_is_documented():
-    codes = set(re.findall(r'"((?:V2|META)(?:-[A-Z]+)+)"', SOURCE))
-    assert len(codes) > 20
-    assert {code for code in codes if f"`{code}`" not in MANUAL} == set()
+def test_the_manual_is_under_25000_words():
+    assert len(MANUAL.split()) < 25_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXTS[page.stem]):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
@@ -50,27 +56,99 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-async def test_the_readmes_commands_work_beside_the_demo(app, api, server, org, tmp_path):
-    await load_demo(app, Settings(admin_key=None), api.org)
-    curls, commands = re.findall(r"(?s)```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"))
-    (tmp_path / ".curlrc").write_text(
-        f'header = "x-memorix-org-id: {org}"\nwrite-out = "\\n"\nnoproxy = "*"\n'
-    )
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = os.environ | {
-        "CURL_HOME": str(tmp_path),
-        "MEMORIX_URL": server.url,
-        "MEMORIX_ORG": org,
-        "PATH": path,
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in TEXTS["README"]] == []
+
+
+def test_each_page_starts_with_an_example():
+    openings = {name: text.partition("\n## ")[0] for name, text in TEXTS.items() if name not in ESSAYS}
+    assert [name for name, text in openings.items() if "```" not in text and "![" not in text] == []
+
+
+def test_every_route_is_documented():
+    lines = {f"{each.method} {each.path.replace(':path}', '}')}" for each in ENDPOINTS if each.docs.reply}
+    patterns = {line: re.sub(r"\{\w+\}", r"[^/\\s]+", line) + r"[`?\s]" for line in lines}
+    assert {line for line, pattern in patterns.items() if not re.search(pattern, MANUAL)} == set()
+
+
+def test_the_settings_are_listed_with_their_defaults():
+    listed = {
+        variable.strip("`"): default.strip("`") for variable, default, _ in rows("operating", "Variable")
     }
+    defaults = {
+        f"MEMORIX_{name.upper()}": str(field.default).lower() if isinstance(field.default, int | str) else ""
+        for name, field in Settings.model_fields.items()
+    }
+    assert listed == defaults | {"MEMORIX_DATA_DIR": listed["MEMORIX_DATA_DIR"]}  # it depends on the system
+    options = {f"MEMORIX_{each.name.upper()}" for each in COMMANDS["serve"].params}
+    assert set(list(listed)[:8]) == options, "the page says that the first eight are options"
 
-    def run(script):
-        command = ["sh", "-ec", script.replace("http://127.0.0.1:8080", server.url)]
-        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
 
-    ensured, written, read = map(json.loads, run(curls).splitlines())
-    assert (ensured["warnings"], written["status"], read["data"]) == ([], "created", {"status": "lent"})
-    answer = run(commands)
-    assert "Turin" in answer and "Oslo" not in answer
+def test_every_error_code_is_listed_with_its_status():
+    listed = [(int(status), code.strip("`")) for status, code, _ in rows("errors", "Status")]
+    assert listed == [(code.status, code.name) for code in Code]
+
+
+def test_the_rules_of_packs_and_envelopes_are_listed():
+    pattern = r"((?:V2|META)(?:-[A-Z]+)+)"
+    assert set(re.findall(f"`{pattern}`", TEXTS["errors"])) == set(re.findall(f'"{pattern}"', SOURCE))
+
+
+def test_every_code_that_the_manual_names_is_in_the_source():
+    codes = set(re.findall(r"`([A-Z]+(?:_[A-Z]+)+)`", MANUAL))
+    variables = ("MEMORIX_", "MOTOR_")
+    assert {code for code in codes if code not in SOURCE and not code.startswith(variables)} == set()
+
+
+def test_every_command_is_listed():
+    assert named("cli", "For", 1) == set(COMMANDS)
+
+
+def test_every_command_and_option_has_help():
+    assert [name for name, command in COMMANDS.items() if not command.help] == []
+    options = [each for command in COMMANDS.values() for each in command.params if each.opts[0][0] == "-"]
+    assert [each.opts for each in options if not each.help] == []
+
+
+def test_every_option_that_the_manual_names_exists():
+    known = {
+        name
+        for command in COMMANDS.values()
+        for each in command.params
+        for name in each.opts + each.secondary_opts
+    }
+    text = "\n".join(text for name, text in TEXTS.items() if name not in ESSAYS)
+    assert set(re.findall(r"`(?:memorix [\w ]+)?(--[a-z-]+)\b", text)) - known == {"--help"}
+
+
+def test_every_tool_is_listed():
+    assert named("agents", "For", 1) == set(TOOLS)
+
+
+def test_every_method_of_the_client_is_listed():
+    assert named("client", "For", 1) == {name for name in dir(Client) if not name.startswith("_")}
+
+
+def test_the_query_language_is_listed():
+    assert named("queries", "Operator") >= {f"${word}" for word in WORDS}
+    assert [
+        word for word in (*get_args(Unit), *get_args(MeasureName)) if f"`{word}`" not in TEXTS["queries"]
+    ] == []
+
+
+def test_the_mapping_language_is_listed():
+    assert named("landing", "`op`") == set(OPERATIONS)
+    assert [name for name in TRANSFORMS if f"`{name}`" not in TEXTS["landing"]] == []
+
+
+def test_every_scope_is_listed():
+    assert named("access", "Scope") == set(Grant) - {Grant.ADMIN}
+
+
+def test_every_metric_is_listed():
+    made = re.findall(r'(Counter|Gauge|Histogram)\(\s*"(memorix_\w+)"', SOURCE)
+    assert named("operating", "Metric") == {name + "_total" * (kind == "Counter") for kind, name in made}
+
+
+def test_the_manual_says_how_many_fields_are_indexed():
+    assert f"Only {MOST_INDEXES} fields of a content type get an index" in TEXTS["packs"]

@@ -1,17 +1,15 @@
 """The MCP endpoint, and the tools beyond the object store's."""
 
 import json
-import re
 
 import jsonschema
 import pytest
 from mcp import Client, MCPError
 
-from memorix_api.mcp.server import TOOLS
 from memorix_data.services.objects import Objects
 from tests.api.agents import as_text, call_tool, printed, printed_object, refusal, tool_call
 from tests.service import Api, content_type, drop_org, object_type, pack, record
-from tests.shared import ROOT, shipped_pack
+from tests.shared import shipped_pack
 
 PAGED = ("listPending", "readHistory", "runAnalytics")
 SCHEMA = {"type": "object", "required": ["verdict"]}
@@ -277,9 +275,3 @@ async def test_a_bug_is_masked_and_logged_without_content(api, monkeypatch, capf
     assert "confidential" not in json.dumps(refused.body) + logged + caplog.text
     [line] = map(json.loads, logged.splitlines())
     assert (line["event"], line["request_id"]) == ("failure", refused.body["request_id"])
-
-
-def test_the_manual_lists_every_tool():
-    manual = (ROOT / "docs" / "agents.md").read_text(encoding="utf-8")
-    table = manual.partition("## Tools\n\n")[2].partition("\n\n")[0]
-    assert sorted(re.findall(r"(?m)^\| `(\w+)`", table)) == sorted(TOOLS)

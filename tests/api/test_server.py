@@ -17,9 +17,7 @@ from faults.connection import Connection
 from faults.journal import OBJECT_TYPE, PACK
 from faults.processes import Service, until
 from memorix_api.demo import DEMO_PACKS
-from memorix_data.settings import Settings
 from tests.service import free_port, record
-from tests.shared import ROOT
 
 SERVE = [sys.executable, "-m", "memorix_api"]
 
@@ -186,8 +184,3 @@ def accepted(worker, port):
 
 def listens(worker):
     return any(link.status == "LISTEN" for link in worker.net_connections())
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/operating.md").read_text()
-    assert [name for name in Settings.model_fields if f"| `MEMORIX_{name.upper()}` |" not in page] == []

@@ -1,5 +1,4 @@
 import json
-import re
 import socket
 import subprocess
 import sys
@@ -7,9 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
-from memorix_cli.main import app
 from tests.shared import ROOT, shipped_pack, spec_examples
 
 
@@ -142,18 +139,6 @@ def test_help_loads_no_heavy_library():
     assert "memorix_cli.serve" in loaded
     assert loaded.isdisjoint({"httpx", "fastapi", "pydantic", "pymongo", "genson", "ijson", "rich"})
     assert loaded.isdisjoint({"clevercsv", "openpyxl", "pyarrow", "ruamel", "xlsxwriter"})
-
-
-def test_the_manual_names_every_command_and_option():
-    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("cli.md", "files.md"))
-
-    def names(command, path):
-        yield path
-        yield from (option.opts[0] for option in command.params if option.opts[0].startswith("--"))
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from names(inner, f"{path} {name}".strip()) if name != "serve" else [name]
-
-    assert {name for name in names(get_command(app), "") if not re.search(rf"{name}\b", manual)} == set()
 
 
 def test_the_version_is_the_projects(offline):

@@ -1,12 +1,9 @@
 import io
-import re
 from datetime import UTC, datetime
 
 import pytest
 
-import memorix_client
 from memorix_client import AsyncClient, ServiceError
-from tests.shared import ROOT
 
 
 def land(client, key, name):
@@ -47,9 +44,3 @@ async def test_an_org_is_exported_imported_and_removed(server, org_name, client,
         assert copy in [each["id"] for each in await waiting.orgs()]
         await waiting.remove_org(copy, confirm=copy)
         assert await waiting.agents() == []
-
-
-def test_the_manual_names_every_method():
-    manual = (ROOT / "docs" / "client.md").read_text(encoding="utf-8")
-    methods = [name for name in dir(memorix_client.Client) if not name.startswith("_")]
-    assert [name for name in methods if not re.search(rf"`{name}\b", manual)] == []

@@ -197,7 +197,7 @@ async def test_the_manuals_skill_and_the_example_work_on_the_demo(app, api, serv
     client = Client(server.url, org=api.org, caller="story-skill")
     script = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/skills.md").read_text("utf-8"))[1]
     assert len(script.splitlines()) <= 10
-    monkeypatch.setattr("memorix_client.Client", lambda **_: client)
+    monkeypatch.setattr("memorix_client.Client", lambda *_, **__: client)
     with client:
         exec(script, {})
         sizes = client.records("projects", "analysis", variant="size")

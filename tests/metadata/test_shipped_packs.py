@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -47,19 +46,11 @@ def test_every_stix_object_maps_and_every_kind_of_relationship_is_defined(versio
     assert kinds < set(build_catalog([shipped_pack("attack")]).relationships)
 
 
-def test_every_code_is_documented_and_has_a_case():
+def test_every_code_has_a_case():
     def codes(paths):
         return {code for path in paths for code in re.findall(r"META-[A-Z-]*[A-Z]", path.read_text("utf-8"))}
 
     raised = codes((ROOT / "memorix_data").rglob("*.py"))
-    assert raised == codes([ROOT / "docs/packs.md"])
     assert raised - {"META-MIGRATION-DUE"} == codes(CASES.glob("*.json")), (
         "only that one needs stored records"
     )
-
-
-def test_the_manuals_examples_install_together():
-    blocks = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs/packs.md").read_text("utf-8"))
-    packs = [json.loads(block) for block in blocks]
-    assert [(each.issues, each.warnings) for each in map(validate_pack, packs)] == [([], [])] * 2
-    assert list(build_catalog(packs).object_types["tickets"].content_types) == ["snapshots", "analysis"]

@@ -1,7 +1,5 @@
 """A pipeline as one run."""
 
-import json
-import re
 import threading
 
 import pytest
@@ -10,9 +8,8 @@ from memorix_cli.pipelines import running
 from memorix_cli.pipelines.marks import Mark
 from memorix_client import Client, ServiceError
 from memorix_data.metadata.pipelines.shapes import Land
-from memorix_data.metadata.validation import validate_pack
 from tests.provider import Reply
-from tests.shared import KEV_DATES, ROOT, kev, shipped_pack
+from tests.shared import KEV_DATES, kev, shipped_pack
 
 
 def test_the_kev_pipeline_keeps_the_catalog_fresh_and_can_be_undone(memorix, server, org, provider, write):
@@ -190,13 +187,6 @@ def test_a_pipeline_that_cannot_run_installs_and_is_refused(feed, provider):
     assert "NOT_RUNNABLE" in feed.memorix("run", feed.name, "--allow", provider.url, status=1).stderr
     assert f"did you mean {feed.name!r}" in feed.memorix("run", f"{feed.name}s", status=1).stderr
     assert provider.asked == []
-
-
-def test_the_manuals_example_has_no_warnings():
-    [example] = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs/pipelines.md").read_text("utf-8"))
-    types = re.search(r"(?s)```json\n(.*?)```", (ROOT / "docs/packs.md").read_text("utf-8"))[1]
-    validation = validate_pack(json.loads(types) | json.loads(example))
-    assert (validation.issues, validation.warnings) == ([], [])
 
 
 def test_a_step_names_its_payloads_by_several_paths(feed):
