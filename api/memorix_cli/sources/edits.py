@@ -1,4 +1,8 @@
-"""A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit."""
+"""A table that `memorix query` wrote, landed again. What a spreadsheet does to a cell is no edit.
+
+That covers a date respelt, `TRUE`, and a fraction cut to 15 digits. With a warning, it also covers `1234` for
+the text `01234`, a long integer cut, and in CSV a number rounded to 11 characters or more.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -7,7 +11,6 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import islice, pairwise
 from typing import Any, TypeAlias
 
-from memorix_cli import output
 from memorix_cli.errors import CommandError
 from memorix_cli.payloads import Payload
 from memorix_cli.sources.cells import TIMES, CellError, Column, plain, text_of
@@ -34,7 +37,7 @@ _SHOWN_DIGITS = 10
 def edited_rows(table: Table, stored: Stored, earlier: Earlier) -> Iterator[Payload]:
     """Each as `{recordId, data}`, where `data` is the stored one with the row's edits."""
     if others := [each.name for each in table.columns[1:] if not each.steps]:
-        output.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
+        table.reading.note(f"Only data is landed, so edits to {', '.join(others)} are passed over.", "yellow")
     rows = table.rows()
     while batch := list(islice(rows, _FETCHED)):
         ids = [_id_in(table, row) for row in batch]
