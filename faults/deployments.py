@@ -40,13 +40,13 @@ class Deployment:
         return until("a primary and two secondaries", of_whole_set)
 
     @contextmanager
-    def two_primaries(self, stranded: int) -> Iterator[None]:
-        """The primary is cut off with this worker, and its peers elect another before it notices."""
+    def two_primaries(self, stranded: set[int]) -> Iterator[None]:
+        """The primary is cut off with these processes, and its peers elect another before it notices."""
         _set_election_timeout(self.members, _DEFAULT_ELECTION_SECONDS)
         old = self.primary()
         peers = [each for each in self.members if each is not old]
         candidates = itertools.cycle(peers)
-        with self.network.silenced(lambda ends: len(ends & {old.pid, stranded}) == 1, timeout=0.4):
+        with self.network.silenced(lambda ends: len(ends & {old.pid, *stranded}) == 1, timeout=0.4):
             until("an election", lambda: next(candidates).command("replSetStepUp", skipDryRun=True))
             yield
         _set_election_timeout(peers, _ELECTION_SECONDS)

@@ -78,6 +78,9 @@ class Service:
         """The process that carries runs on. A worker that is starting has no socket either."""
         return [each for each in self._children("--multiprocessing-fork") if not self._listens(each)]
 
+    def pids(self) -> set[int]:
+        return {each.pid for each in self._children("--multiprocessing-fork")}
+
     def _listens(self, child: psutil.Process) -> bool:
         with suppress(psutil.Error):
             return any(each.laddr.port == self.port for each in child.net_connections())

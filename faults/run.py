@@ -1,7 +1,6 @@
 """One scenario from start to verdict."""
 
 import pickle
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -59,8 +58,7 @@ def run(deployment: Deployment, doses: Sequence[Dose], seed: int) -> Verdict:
                 lasted = time.monotonic() - started
                 verdict.recoveries.append(recovery := _recover(load))
                 print(
-                    f"{started:.1f} {fault.__name__} {lasted:.1f} s, recovery {recovery:.1f} s",
-                    file=sys.stderr,
+                    f"{started:.1f}: {fault.__name__} for {lasted:.1f} s, then {recovery:.1f} s", flush=True
                 )
         load.finish()
     except TimeoutError as stalled:

@@ -25,6 +25,17 @@ _COMMIT = b"commitTransaction"
 _IN_A_TRANSACTION = b"txnNumber"
 _SKEW_SECONDS = 0.4
 _STEPS_OF_A_MOVE = (b"_migrateClone", b"_recvChunkCommit", b"_configsvrCommitChunkMigration")
+_Caught = tuple[int, Callable[[], None]]
+"""A request's sender, and a way to let it go on."""
+
+
+@contextmanager
+def _paused(process: psutil.Process) -> Iterator[None]:
+    try:
+        process.suspend()
+        yield
+    finally:
+        process.resume()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +46,7 @@ class Strike:
     seconds: float
 
     def kill_worker(self) -> None:
-        psutil.Process(self._worker()).kill()
+        self.random.choice(self.deployment.services).workers()[0].kill()
 
     def kill_mongod(self) -> None:
         """Like a lost machine, the embedded mongod first goes silent."""
@@ -58,36 +69,42 @@ class Strike:
                 with closing(Connection(self.deployment.services[0].port)) as api:
                     api.insist("POST", "/api/metadata/ensure", pack(f"added{self.random.randrange(10**6)}"))
 
+    def kill_carrier(self) -> None:
+        with self._in_a_run() as (carrier, _):
+            psutil.Process(carrier).kill()
+
     def cut_worker(self) -> None:
-        with self._isolated(self._worker()):
+        with self._isolated(self._machine()):
             time.sleep(self.seconds)
 
     def delay_worker(self) -> None:
         """From just before a commit, which then arrives late."""
-        with (
-            self._caught(_COMMIT, by=self._workers()) as (worker, go_on),
-            self._isolated(worker, deliver=True),
-        ):
+        machine = self._machine()
+        with self._caught(_COMMIT, by=machine) as (_, go_on), self._isolated(machine, deliver=True):
             time.sleep(self.seconds)
             go_on()
 
     def pause_worker(self) -> None:
-        """Within a transaction. In a long fault it is that of a run, whose lease has to pass to the other."""
-        long, ports = self.seconds > LEASE_SECONDS, self._workers()
-        with self._caught(_IN_A_TRANSACTION, b"run-journal" if long else b"", by=ports) as (pid, go_on):
-            started, carrier, worker = time.monotonic(), self._carrier(), psutil.Process(pid)
-            try:
-                worker.suspend()
+        """Within a transaction."""
+        service = self.random.choice(self.deployment.services)
+        with self._caught(_IN_A_TRANSACTION, by=[service.workers()[0].pid]) as (worker, go_on):
+            started = time.monotonic()
+            with _paused(psutil.Process(worker)):
                 go_on()
                 time.sleep(self.seconds)
-                until("the lease to pass", lambda: not long or self._carrier() != carrier)
-            finally:
-                worker.resume()
-                self.journal.pauses.append(Pause(ports[pid], started, time.monotonic()))
+                self.journal.pauses.append(Pause(service.port, started, time.monotonic()))
+
+    def pause_carrier(self) -> None:
+        """It wakes within a step of a run, once the other service has its lease."""
+        with self._in_a_run() as (carrier, go_on), _paused(psutil.Process(carrier)):
+            holder = self._lease_holder()
+            go_on()
+            time.sleep(self.seconds)
+            until("the lease to pass", lambda: self._lease_holder() != holder)
 
     def lose_replies(self) -> None:
         """MongoDB commits, and the connection breaks in place of its reply, however often a worker asks."""
-        worker, network = self._worker(), self.deployment.network
+        machine, network = self._machine(), self.deployment.network
         committing: set[Link] = set()
         lost = threading.Event()
 
@@ -95,7 +112,7 @@ class Strike:
             if direction == "reply" and link in committing:
                 lost.set()
                 return b""
-            if direction == "request" and _COMMIT in chunk and network.caller(link) == worker:
+            if direction == "request" and _COMMIT in chunk and network.caller(link) in machine:
                 committing.add(link)
             return chunk
 
@@ -116,7 +133,7 @@ class Strike:
     def split_brain(self) -> None:
         """It lasts from the first write that the new primary acknowledges."""
         operations = self.journal.operations
-        with self.deployment.two_primaries(stranded=self._worker()):
+        with self.deployment.two_primaries(stranded=self._machine()):
             known, elected = len(operations), time.monotonic()
             until("a write", lambda: any(e.acknowledged and e.started > elected for e in operations[known:]))
             time.sleep(self.seconds)
@@ -165,21 +182,21 @@ class Strike:
         self.journal.onsets.append(time.monotonic())
         return primary
 
-    def _workers(self) -> dict[int, int]:
-        """Each one's port, by its process id."""
-        return {worker.pid: each.port for each in self.deployment.services for worker in each.workers()}
+    def _machine(self) -> set[int]:
+        """The processes of one service, which share the fate of its network."""
+        return self.random.choice(self.deployment.services).pids()
 
-    def _worker(self) -> int:
-        return self.random.choice(list(self._workers()))
+    def _in_a_run(self) -> AbstractContextManager[_Caught]:
+        carriers = [each.pid for service in self.deployment.services for each in service.background()]
+        return self._caught(_IN_A_TRANSACTION, b"run-journal", by=carriers)
 
-    def _carrier(self) -> object:
-        """Who holds the lease for carrying runs on."""
+    def _lease_holder(self) -> object:
         client: MongoClient[dict[str, object]] = MongoClient(self.deployment.url)
         with client:
             return client[SYSTEM_DATABASE]["leases"].distinct("holder", {"_id": "runs"})
 
-    def _isolated(self, pid: int, *, deliver: bool = False) -> AbstractContextManager[None]:
-        return self.deployment.network.silenced(lambda ends: pid in ends, deliver=deliver)
+    def _isolated(self, pids: set[int], *, deliver: bool = False) -> AbstractContextManager[None]:
+        return self.deployment.network.silenced(lambda ends: bool(ends & pids), deliver=deliver)
 
     @contextmanager
     def _killed(self, primary: Node) -> Iterator[None]:
@@ -207,8 +224,8 @@ class Strike:
         time.sleep(max(end - time.monotonic(), 0))
 
     @contextmanager
-    def _caught(self, *words: bytes, by: Container[int] = ()) -> Iterator[tuple[int, Callable[[], None]]]:
-        """Hold the next request that has these words. Gives its sender, and a way to let it go on."""
+    def _caught(self, *words: bytes, by: Container[int] = ()) -> Iterator[_Caught]:
+        """Hold the next request that has these words, from any process unless `by` names some."""
         network, first, released = self.deployment.network, threading.Lock(), threading.Event()
         senders: list[int] = []
 

@@ -60,7 +60,7 @@ def test_a_read_through_a_replaced_primary_misses_no_acknowledged_write(deployme
     ):
         reader.insist("POST", "/api/metadata/ensure", PACK)
         reader.insist("POST", CONTENT, first)
-        with deployment.two_primaries(stranded.workers()[0].pid):
+        with deployment.two_primaries(stranded.pids()):
             writer.insist("POST", CONTENT, second)
             read = thread.submit(reader.insist, "GET", f"{CONTENT}/one", **address_of(key))
             wait([read], timeout=0.5)
