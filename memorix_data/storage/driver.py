@@ -107,6 +107,21 @@ async def transaction(client: Client, read_concern: ReadConcern) -> AsyncIterato
                 await session.end_session()
 
 
+@contextmanager
+def reading_transaction(client: Client) -> Iterator[Session]:
+    """A transaction that only reads. Nobody waits for its abort, which a silent database would hold up."""
+    session = client.wrap(client.delegate.start_session(causal_consistency=False))
+    session.start_transaction(ReadConcern("snapshot"))
+    try:
+        yield session
+    except OperationFailure as error:
+        if error.has_error_label("TransientTransactionError"):
+            raise unavailable() from error
+        raise
+    finally:
+        session.end_session()
+
+
 @dataclass(frozen=True, slots=True)
 class Deployment:
     sharded: bool

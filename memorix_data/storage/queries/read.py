@@ -1,13 +1,12 @@
 """One request's reads: of one tenant, at one moment, under one time limit."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pymongo.errors import DocumentTooLarge, OperationFailure
-from pymongo.read_concern import ReadConcern
 
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.predicates import invalid
@@ -15,7 +14,7 @@ from memorix_data.grammar.query import PRESENT
 from memorix_data.grammar.shapes import Moment
 from memorix_data.storage import driver
 from memorix_data.storage.codec import decode
-from memorix_data.storage.driver import READ_SECONDS, Collection, Session, patiently, too_expensive
+from memorix_data.storage.driver import READ_SECONDS, Collection, patiently, too_expensive
 from memorix_data.storage.layout import Tenant
 
 Pipeline: TypeAlias = list[JsonObject]
@@ -56,15 +55,17 @@ class Read:
         """The pipeline's result, a bounded batch at a time. Close it, to free the cursor."""
         run = Run(collection, pipeline)
         self.runs.append(run)
+        # One shard commits before another, and only a transaction's cursor always waits for the second.
+        client = self.tenant.client
+        waits = self.moment.at_tx_time is not None and (await driver.describe(client)).sharded
         try:
-            async with (
-                self._session() as session,
-                aclosing(driver.batches(collection, pipeline, self.milliseconds_left(), session)) as batches,
-            ):
-                async for batch in batches:
-                    run.delivered += len(batch)
-                    yield batch
-                    self.milliseconds_left()
+            with driver.reading_transaction(client) if waits else nullcontext() as session:
+                found = driver.batches(collection, pipeline, self.milliseconds_left(), session)
+                async with aclosing(found) as batches:
+                    async for batch in batches:
+                        run.delivered += len(batch)
+                        yield batch
+                        self.milliseconds_left()
         except DocumentTooLarge:
             raise too_expensive("size limit") from None
         except OperationFailure as error:
@@ -72,20 +73,6 @@ class Read:
                 raise invalid("/groupBy", "MongoDB does not know this time zone by that name") from None
             raise
         run.finished = True
-
-    @asynccontextmanager
-    async def _session(self) -> AsyncIterator[Session | None]:
-        """One shard commits before another, and only a transaction's cursor always waits for the second."""
-        if self.moment.at_tx_time is None or not (await driver.describe(self.tenant.client)).sharded:
-            yield None
-            return
-        try:
-            async with driver.transaction(self.tenant.client, ReadConcern("snapshot")) as session:
-                yield session
-        except OperationFailure as error:
-            if error.has_error_label("TransientTransactionError"):
-                raise driver.unavailable() from error
-            raise
 
     async def whole(self, collection: Collection, pipeline: Pipeline) -> list[JsonObject]:
         """The result of a pipeline whose size the caller bounds."""
