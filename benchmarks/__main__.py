@@ -4,93 +4,42 @@ import argparse
 import os
 import platform
 import shutil
-import statistics
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
-import pymongo
 import uvloop
 
 from benchmarks import (
     backup,
+    disk,
     edges,
     files,
     memorix,
+    mixed,
     pages,
-    peers,
     pipelines,
     quantized,
     queries,
     questions,
+    routing,
     runs,
     search,
+    side_by_side,
     skills,
     tools,
     vectors,
 )
-from benchmarks.load import Figures, Turns, median
+from benchmarks.load import Turns
+from benchmarks.tables import ratios
 from memorix_data.runtime import Runtime
 from memorix_data.scope import EVERY_GRANT, Scope
 from memorix_data.settings import Settings
 from memorix_data.storage.embedded import embedded_mongodb
 
 SCRATCH = Path(__file__).parent.parent / ".scratch"
-WHOLE_RUNS = 3
-WORK = {
-    "create": "Create, one a request",
-    "get": "Get by id",
-    "list": "Filtered list, 100 of 50,000",
-    "bulk": "Bulk, 500 a request (records)",
-}
-PEERS = {"Parse Server": peers.parse_server, "Eve": peers.eve, "Bare FastAPI + motor": peers.bare}
-
-
-def table(*rows: list[str]) -> None:
-    header, *body = rows
-    print(
-        "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body]),
-        end="\n\n",
-        flush=True,
-    )
-
-
-def ratios(figures: dict[str, Figures], *pairs: tuple[str, str]) -> None:
-    table(
-        ["Work", "Per second (p50 / p99 ms)", "Against", "Per second (p50 / p99 ms)", "Ratio"],
-        *(
-            [a, str(figures[a]), b, str(figures[b]), f"{figures[a].rate / figures[b].rate:.2f}×"]
-            for a, b in pairs
-        ),
-    )
-
-
-def against_peers(mongo_url: str, turns: Turns) -> None:
-    """The medians of several whole runs, and the range of their ratios."""
-    wholes = [_one_run(mongo_url, turns) for _ in range(WHOLE_RUNS)]
-    rows = []
-    for work, label in WORK.items():
-        figures = [run[work] for run in wholes]
-        row = [label, *(str(median([each[name] for each in figures])) for name in figures[0])]
-        for name in ("Parse Server", "Eve"):
-            gains = [each["Memorix"].rate / each[name].rate for each in figures]
-            row.append(f"{statistics.median(gains):.1f}× ({min(gains):.1f}–{max(gains):.1f})")
-        rows.append(row)
-    table(["Per second (p50 / p99 ms)", "Memorix", *PEERS, "Against Parse", "Against Eve"], *rows)
-
-
-def _one_run(mongo_url: str, turns: Turns) -> dict[str, dict[str, Figures]]:
-    """Every server starts anew, on empty databases."""
-    with pymongo.MongoClient(mongo_url) as mongo:
-        for name in set(mongo.list_database_names()) - {"admin", "config", "local"}:
-            mongo.drop_database(name)
-    with ExitStack() as running:
-        loads = {"Memorix": memorix.loads(running.enter_context(memorix.service(mongo_url, SCRATCH)))}
-        loads |= {name: running.enter_context(start(mongo_url, SCRATCH)) for name, start in PEERS.items()}
-        return {work: turns.compare({name: each[work] for name, each in loads.items()}) for work in WORK}
 
 
 def against_itself(mongo_url: str, turns: Turns) -> None:
@@ -104,11 +53,9 @@ def against_itself(mongo_url: str, turns: Turns) -> None:
             }
         )
         batched, landed = memorix.new_org(server, "batched"), memorix.new_org(server, "landed")
-        figures |= turns.compare(
-            {"Bulk": batched.bulk(), "Land": landed.land(), "Land unchanged": landed.land_again()}
-        )
+        figures |= turns.compare({"Bulk": batched.bulk(), "Land": landed.land()})
     pairs = [("Update 8 hot ids", "Create"), ("Create, 200 object types", "Create")]
-    ratios(figures, *pairs, ("Land", "Bulk"), ("Land unchanged", "Bulk"))
+    ratios(figures, *pairs, ("Land", "Bulk"))
 
 
 def at_scale(mongo_url: str, turns: Turns) -> None:
@@ -136,7 +83,10 @@ def in_process(report: Callable[[Runtime, Scope], Awaitable[None]]) -> Callable[
 
 
 PARTS: dict[str, Callable[[str, Turns], None]] = {
-    "peers": against_peers,
+    "peers": lambda mongo_url, turns: side_by_side.report(mongo_url, SCRATCH, turns),
+    "disk": lambda mongo_url, _: disk.report(mongo_url, SCRATCH),
+    "mixed": lambda mongo_url, turns: mixed.report(mongo_url, SCRATCH, turns),
+    "routing": lambda mongo_url, turns: routing.report(mongo_url, SCRATCH, turns),
     "itself": against_itself,
     "scale": at_scale,
     "costs": with_costs,

@@ -34,8 +34,8 @@ end
 local main
 function setup(thread) main = thread end
 
-local path, body, picks, wanted, unwanted, seconds, began
-sent, answered, wrong, elapsed, sample = 0, 0, 0, 0, ""
+local path, body, picks, wanted, unwanted, postponing, seconds, began
+sent, answered, postponed, wrong, elapsed, sample = 0, 0, 0, 0, 0, ""
 
 function init(args)
   local folder = args[1]
@@ -43,11 +43,18 @@ function init(args)
   math.randomseed(tonumber(args[4]))
   path, body = split(read(folder .. "/path")), split(read(folder .. "/body"))
   wanted, unwanted = read(folder .. "/wanted"), read(folder .. "/unwanted")
+  postponing = read(folder .. "/postponed")
   picks = {}
   for line in io.lines(folder .. "/picks") do picks[#picks + 1] = line end
 end
 
--- @NEW@ is text that no request has had, and @PICK@ one of the given values.
+local function timestamp()
+  local at = now()
+  return os.date("!%Y-%m-%dT%H:%M:%S", math.floor(at)) .. string.format(".%03dZ", math.floor(at % 1 * 1000))
+end
+
+-- The marks are described with `Load`, in load.py.
+local turn = 0
 local function filled(parts)
   local out = {}
   for n, part in ipairs(parts) do
@@ -55,6 +62,10 @@ local function filled(parts)
       out[n] = part
     elseif part == "NEW" then
       out[n] = string.format("%08x%08x", math.random(0, 2 ^ 31 - 1), math.random(0, 2 ^ 31 - 1))
+    elseif part == "NOW" then
+      out[n] = timestamp()
+    elseif part == "TURN" then
+      out[n] = picks[turn % #picks + 1]
     else
       out[n] = picks[math.random(#picks)]
     end
@@ -73,13 +84,16 @@ function delay()
 end
 
 function request()
+  turn = turn + 1
   local text = filled(body)
   return wrk.format(nil, filled(path), nil, text ~= "" and text or nil)
 end
 
 function response(status, _, text)
   answered, elapsed = answered + 1, now() - began
-  if status >= 300 or not text:find(wanted, 1, true) or (unwanted ~= "" and text:find(unwanted, 1, true)) then
+  if postponing ~= "" and text:find(postponing, 1, true) then
+    postponed = postponed + 1
+  elseif status >= 300 or not text:find(wanted, 1, true) or (unwanted ~= "" and text:find(unwanted, 1, true)) then
     wrong, sample = wrong + 1, status .. " " .. text:sub(1, 300):gsub("%s", " ")
   end
 end
@@ -88,6 +102,6 @@ function done(summary, latency)
   local errors = summary.errors
   local lost = main:get("sent") - main:get("answered")
   local faults = main:get("wrong") + lost + errors.connect + errors.write + errors.timeout
-  print(string.format("RESULT %d %f %d %d %d %s", main:get("answered"), main:get("elapsed"),
-    latency:percentile(50), latency:percentile(99), faults, main:get("sample")))
+  print(string.format("RESULT %d %f %d %d %d %d %s", main:get("answered"), main:get("elapsed"),
+    latency:percentile(50), latency:percentile(99), main:get("postponed"), faults, main:get("sample")))
 end

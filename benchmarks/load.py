@@ -15,7 +15,10 @@ _SCRIPT = Path(__file__).with_name("load.lua")
 
 @dataclass(frozen=True)
 class Load:
-    """In `path` and `body`, @NEW@ becomes fresh random text and @PICK@ one of `picks`."""
+    """In `path` and `body`, @NEW@ becomes fresh random text, @NOW@ the time and @PICK@ one of `picks`.
+
+    @TURN@ goes through `picks` in order, and is the same throughout a request.
+    """
 
     url: str
     method: str
@@ -27,6 +30,8 @@ class Load:
     picks: Sequence[str] = ()
     unwanted: str = ""
     """Text that no reply may hold."""
+    postponed: str = ""
+    """Text of a refusal that asks to be sent again. Such replies are counted apart."""
     records: int = 1
     """How many records one request counts for."""
 
@@ -36,9 +41,15 @@ class Figures:
     rate: float
     p50_ms: float
     p99_ms: float
+    postponed: float = 0
 
     def __str__(self) -> str:
-        return f"{self.rate:,.0f} ({self.p50_ms:,.0f} / {self.p99_ms:,.0f})"
+        note = f", {self.postponed:.0%} postponed" if self.postponed else ""
+        return f"{self.rate:,.0f} ({self.p50_ms:,.0f} / {self.p99_ms:,.0f}){note}"
+
+    @property
+    def latency(self) -> str:
+        return f"{self.p50_ms:.1f} / {self.p99_ms:.1f}"
 
 
 def measure(load: Load, seconds: float, connections: int = CONNECTIONS) -> Figures:
@@ -46,7 +57,7 @@ def measure(load: Load, seconds: float, connections: int = CONNECTIONS) -> Figur
     headers = {"content-type": "application/json", **load.headers}
     with tempfile.TemporaryDirectory() as folder:
         texts = {"path": load.path, "body": load.body, "picks": "\n".join(load.picks)}
-        texts |= {"wanted": load.wanted, "unwanted": load.unwanted}
+        texts |= {"wanted": load.wanted, "unwanted": load.unwanted, "postponed": load.postponed}
         for name, text in texts.items():
             Path(folder, name).write_text(text)
         command = [
@@ -60,10 +71,11 @@ def measure(load: Load, seconds: float, connections: int = CONNECTIONS) -> Figur
         command += [f"-H{name}: {value}" for name, value in headers.items()]
         command += [load.url, "--", folder, load.method, str(seconds), str(random.getrandbits(48))]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    answered, elapsed, p50, p99, faults, *sample = output.rpartition("RESULT ")[2].split()
+    answered, elapsed, p50, p99, postponed, faults, *sample = output.rpartition("RESULT ")[2].split()
     if int(faults) or not int(answered):
         sys.exit(f"{load.method} {load.url}{load.path}: {faults} of {answered} failed: {' '.join(sample)}")
-    return Figures(int(answered) * load.records / float(elapsed), int(p50) / 1000, int(p99) / 1000)
+    rate = (int(answered) - int(postponed)) * load.records / float(elapsed)
+    return Figures(rate, int(p50) / 1000, int(p99) / 1000, int(postponed) / int(answered))
 
 
 @dataclass(frozen=True)

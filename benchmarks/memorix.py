@@ -3,7 +3,7 @@
 import json
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from benchmarks.load import Load
+from benchmarks.load import CONNECTIONS, Load
 from benchmarks.processes import Server, serving
 from benchmarks.records import BULK, PAGE, STATUSES, STORED, TEAMS, fields, json_types, pack
 
@@ -38,8 +38,8 @@ def _pack(object_types: int) -> dict[str, Any]:
     }
 
 
-def _envelope(key: str, number: int) -> dict[str, Any]:
-    data = fields(key, number)
+def _envelope(key: str, number: int, make: Callable[[str, int], dict[str, Any]] = fields) -> dict[str, Any]:
+    data = make(key, number)
     concept = {
         "title": data["name"],
         "identifiers": {"primary": {"issuer": "desk", "kind": "key", "value": key}},
@@ -67,9 +67,9 @@ class Org:
             .json()
         )
 
-    def holding(self, count: int) -> "Org":
+    def holding(self, count: int, data: Callable[[str, int], dict[str, Any]] = fields) -> "Org":
         def fill(start: int) -> int:
-            items = [_envelope(_stored_key(number), number) for number in range(start, start + 1000)]
+            items = [_envelope(_stored_key(number), number, data) for number in range(start, start + 1000)]
             return int(self.post(f"{_CONTENT}/batch", {"items": items})["counts"]["created"])
 
         with ThreadPoolExecutor(3) as pool:
@@ -106,11 +106,18 @@ class Org:
         return self._posting("/api/data/land", _landing(["@NEW@"] * BULK), f'"created":{BULK}', records=BULK)
 
     def land_again(self) -> Load:
-        feeds = [f"feed{number}" for number in range(20)]
+        """There are more feeds than connections, so that none is landed twice at once."""
+        feeds = [f"feed{number}" for number in range(2 * CONNECTIONS)]
         for feed in feeds:
             self.post("/api/data/land", _landing([f"{feed}-{number}" for number in range(BULK)]))
-        request = _landing([f"@PICK@-{number}" for number in range(BULK)])
+        request = _landing([f"@TURN@-{number}" for number in range(BULK)])
         return self._posting("/api/data/land", request, f'"unchanged":{BULK}', records=BULK, picks=feeds)
+
+
+def observed_now(landing: Load) -> Load:
+    """A payload that came too late would be less work, so none may."""
+    body = json.dumps(json.loads(landing.body) | {"observedAt": "@NOW@"})
+    return replace(landing, body=body, unwanted='"stale"')
 
 
 def _landing(keys: list[str]) -> dict[str, Any]:
@@ -127,10 +134,10 @@ def new_org(server: Server, name: str, object_types: int = 2) -> Org:
 
 
 @contextmanager
-def service(mongo_url: str, scratch: Path) -> Iterator[Server]:
+def service(mongo_url: str, scratch: Path, *command: str) -> Iterator[Server]:
     variables = {"MEMORIX_MONGO_URL": mongo_url, "MEMORIX_ADMIN_KEY": _ADMIN_KEY}
-    command = [Path(sys.executable).with_name("memorix"), "serve", "--port", "{port}"]
-    with serving(command, variables, scratch / "memorix.log") as server:
+    shipped = [Path(sys.executable).with_name("memorix"), "serve", "--port", "{port}"]
+    with serving(command or shipped, variables, scratch / "memorix.log") as server:
         yield server
 
 

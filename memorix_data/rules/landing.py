@@ -224,10 +224,9 @@ class Land(Change):
         else:
             slot, dated = state.slots[self.address], self.lander.dated
             returns = slot.swept and dated is not None and not is_before(dated, slot.deleted_at)
-            known = replace(slot, deleted_at=None) if returns else slot
-            if is_late(known, as_of, dated) or (not slot.live and self._precedes_a_sweep(state)):
+            seen = last_observed(replace(slot, deleted_at=None) if returns else slot)
+            if is_late(slot, seen, as_of, dated) or (not slot.live and self._precedes_a_sweep(state)):
                 return self.outcome("unchanged", slot, stale=True)
-            seen = last_observed(known)
             outcome = self._land(state)
             observe(state, self.address, as_of, seen, changed=outcome.status != "unchanged")
             if dated is not None and self.observed_at is not None:
@@ -274,9 +273,11 @@ class Land(Change):
         """Whether the row plainly has all that would land. Most of a feed that is landed again ends here."""
         if not self.lander.is_plain or field_at(row, _ORIGIN) != self.lander.source_id:
             return False
-        stored = [value_at(row, path) for path, _ in self.values]
-        unmapped = (value_at(row, path) is MISSING for path in self.absent)
-        return same(stored, [value for _, value in self.values]) and all(unmapped)
+        for path, value in self.values:
+            held = value_at(row, path)
+            if held != value or not (type(value) is str or same(held, value)):
+                return False
+        return all(value_at(row, path) is MISSING for path in self.absent)
 
 
 @dataclass(slots=True)

@@ -38,7 +38,7 @@ def last_observed(slot: Slot) -> Instant | None:
     own = parse_instant(field_at(slot.row, OBSERVED_AT))
     if own is not None and is_foretold(own, parse_instant(field_at(slot.row, WRITTEN_AT)) or own):
         own = None
-    return latest(slot.observed_at, *(at for at in (own, slot.deleted_at) if at not in slot.foretold))
+    return latest(slot.observed_at, *[at for at in (own, slot.deleted_at) if at not in slot.foretold])
 
 
 def last_swept(sweeps: Mapping[str, Instant], mapping: DeclaredMapping) -> Instant | None:
@@ -46,7 +46,7 @@ def last_swept(sweeps: Mapping[str, Instant], mapping: DeclaredMapping) -> Insta
 
 
 def latest(*instants: Instant | None) -> Instant | None:
-    return max((at for at in instants if at is not None), default=None)
+    return max([at for at in instants if at is not None], default=None)
 
 
 def is_before(at: Instant | None, other: Instant | None) -> bool:
@@ -58,9 +58,8 @@ def is_latest(at: Instant, known: Instant | None, now: Instant) -> bool:
     return not is_foretold(at, now) and (known is None or at > known)
 
 
-def is_late(slot: Slot, as_of: Instant | None, dated: Instant | None) -> bool:
-    """Whether a payload comes after a later one. Between equal times of their own, the requests' decide."""
-    seen = last_observed(slot)
+def is_late(slot: Slot, seen: Instant | None, as_of: Instant | None, dated: Instant | None) -> bool:
+    """Whether a payload is older than the last one `seen`. Between equal times, the requests' decide."""
     return is_before(as_of, seen) or (as_of == seen and is_before(dated, slot.released_at))
 
 

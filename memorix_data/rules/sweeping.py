@@ -25,7 +25,7 @@ class Tombstone(Delete):
         slot = state.slots[self.address]
         seen = last_observed(slot)
         if slot.live:
-            stale = is_late(slot, self.as_of, self.dated)
+            stale = is_late(slot, seen, self.as_of, self.dated)
             return self.outcome("unchanged", slot, stale=True) if stale else Delete.decide(self, state)
         if slot.row and self.as_of is not None:
             with suppress(MemorixError):  # a stranger changes nothing here, and so is not refused
