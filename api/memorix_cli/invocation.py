@@ -35,6 +35,14 @@ class Invocation:
 
     @cached_property
     def client(self) -> "Client":
+        return self._connect()
+
+    @cached_property
+    def patient_client(self) -> "Client":
+        """For one request that takes as long as the data is large, and would start again if given up."""
+        return self._connect(timeout=None)
+
+    def _connect(self, **options: Any) -> "Client":
         from httpx import InvalidURL
 
         from memorix_client import Client
@@ -44,7 +52,7 @@ class Invocation:
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError(f"--url is {self.url!r}, not a URL like {DEFAULT_URL}")
             return self.cleanup.enter_context(
-                Client(self.url, org=self.org, key=self.key, caller=self.caller)
+                Client(self.url, org=self.org, key=self.key, caller=self.caller, **options)
             )
         except (ValueError, InvalidURL) as error:
             raise CommandError(f"Cannot connect: {error}.") from None

@@ -99,30 +99,30 @@ def land_files(
     if failed and failed.exists() and any(each.exists() and failed.samefile(each) for each in files):
         raise CommandError("--failed names a file that is being landed.")
     run = _Run(dry_run, failed, set() if landing.sync else None)
-    run.id = invocation.cleanup.enter_context(named_run(client, "land", dry_run=dry_run))
     try:
-        target = Target.of(client, landing.mapping, file, reading.items)
-        source, naming = target.source(files, reading), target.naming(reading)
-        with progress("Landed", source.size or None) as advance:
-            for are_rows, payloads in groupby(run.readable(source), lambda payload: payload.is_row):
-                for part in client.land_in_parts(
-                    target.mapping_id,
-                    run.sent(payloads),
-                    part_size=10_000,  # the service settles a repeated id only within one request
-                    rows=are_rows or None,
-                    observed_at=landing.observed_at,
-                    dry_run=dry_run,
-                    run_id=run.id,
-                    **naming,
-                ):
-                    run.add(part, "row" if are_rows else "payload")
-                    advance(run.counts.total(), source.position())
-        run.warnings.add(source.gaps)
-        if run.keep is not None and _may_sweep(run, source, landing.max_deletes):
-            sweep = partial(
-                client.sweep, target.mapping_id, run.keep, observed_at=landing.observed_at, run_id=run.id
-            )
-            _sync(sweep, source, run, landing, str(named[0]) if len(named) == 1 else "the source")
+        with named_run(client, "land", dry_run=dry_run) as run.id:
+            target = Target.of(client, landing.mapping, file, reading.items)
+            source, naming = target.source(files, reading), target.naming(reading)
+            with progress("Landed", source.size or None) as advance:
+                for are_rows, payloads in groupby(run.readable(source), lambda payload: payload.is_row):
+                    for part in client.land_in_parts(
+                        target.mapping_id,
+                        run.sent(payloads),
+                        part_size=10_000,  # the service settles a repeated id only within one request
+                        rows=are_rows or None,
+                        observed_at=landing.observed_at,
+                        dry_run=dry_run,
+                        run_id=run.id,
+                        **naming,
+                    ):
+                        run.add(part, "row" if are_rows else "payload")
+                        advance(run.counts.total(), source.position())
+            run.warnings.add(source.gaps)
+            if run.keep is not None and _may_sweep(run, source, landing.max_deletes):
+                sweep = partial(
+                    client.sweep, target.mapping_id, run.keep, observed_at=landing.observed_at, run_id=run.id
+                )
+                _sync(sweep, source, run, landing, str(named[0]) if len(named) == 1 else "the source")
     except BaseException:
         if run.counts.total():
             invocation.show(run.finish(), _show_summary)
@@ -147,7 +147,7 @@ class _Run:
     stale: int = 0
     failures: list[dict[str, Any]] = field(default_factory=list)
     coverage: dict[str, Counter[str]] = field(default_factory=dict)
-    warnings: Warnings = field(default_factory=Warnings)
+    warnings: Warnings = field(default_factory=lambda: Warnings(output.dotted))
     _in_flight: deque[tuple[int, Mapping[str, str] | None]] = field(default_factory=deque)
     _saved: IO[bytes] | None = None
 
@@ -276,11 +276,20 @@ def _show_summary(summary: dict[str, Any]) -> None:
         output.table(("output", *kinds), rows)
     for failure in summary["failures"]:
         error, place = failure["error"], place_of(failure, failure["line"]) if "line" in failure else "sync"
-        is_placed = (
-            re.search(rf", (line|row) {failure.get('line')}\b", error["message"]) or failure.get("line") == 0
-        )
-        output.note(f"{'' if is_placed else f'{place}: '}{error['message']} [{error['code']}]", "red")
+        is_placed = re.search(rf", (line|row) {failure.get('line')}\b", error["message"])
+        path, message = _fault_of(error)
+        where = ", ".join(filter(None, ("" if is_placed or failure.get("line") == 0 else place, path)))
+        output.note(f"{where}{where and ': '}{message} [{error['code']}]", "red")
         if error["code"] in ("BAD_INPUT", "BAD_ENCODING", "EXTRA_MISSING") and "next" in error:
             output.note(f"  {error['next']}")
     if summary["failedFile"]:
         output.note(f"The failed payloads are in {summary['failedFile']}, each with its reason.")
+
+
+def _fault_of(error: Mapping[str, Any]) -> tuple[str, str]:
+    """The field at fault, if the message starts with its pointer into a request, and the rest of it."""
+    for issue in error.get("issues", ())[:1]:
+        inside = _IN_PAYLOAD.fullmatch(issue["path"])
+        if inside and error["message"].startswith(lead := f"{issue['path']}: "):
+            return output.dotted(inside[2]), error["message"].removeprefix(lead)
+    return "", error["message"]

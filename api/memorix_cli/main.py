@@ -88,9 +88,10 @@ app = _group(
 app.callback()(_leading_options)
 app.add_typer(
     _group(
-        "Infer, check and install packs.",
+        "Infer, show, check and install packs.",
         infer=inferring.infer,
         validate=validation.validate_packs,
+        show=packs.show,
         plan=packs.plan,
         ensure=packs.ensure,
     ),

@@ -90,7 +90,9 @@ def import_org(
     """Load an export into an empty org, of any name."""
     org = invocation.org or _DEFAULT_ORG
     with open_text(file) as text:
-        reply = invocation.client.import_org(org, (line.encode() + b"\n" for _, line in numbered_lines(text)))
+        reply = invocation.patient_client.import_org(
+            org, (line.encode() + b"\n" for _, line in numbered_lines(text))
+        )
     invocation.show(reply, lambda _: _show_import(org, reply))
     warn(warnings_of(reply))
 

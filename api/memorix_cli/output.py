@@ -97,6 +97,13 @@ def shortened(text: str, most: int = _LONGEST_CELL) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def dotted(pointer: str) -> str:
+    """A JSON pointer as the path that a command would take."""
+    from memorix_data.format.paths import path_text
+
+    return path_text(tuple(each.replace("~1", "/").replace("~0", "~") for each in pointer.split("/")[1:]))
+
+
 def issue_text(issue: Mapping[str, Any]) -> str:
     return f"{issue['path'] or '/'}: {issue['message']} [{issue['code']}]"
 

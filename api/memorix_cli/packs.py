@@ -1,5 +1,6 @@
-"""`memorix pack plan|ensure`, `memorix discover` and `memorix topology`."""
+"""`memorix pack show|plan|ensure`, `memorix discover` and `memorix topology`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,10 +15,24 @@ from memorix_cli.runs import follow
 from memorix_cli.warnings import warn
 
 if TYPE_CHECKING:
-    from memorix_client import EnsureReply
+    from memorix_client import Client, EnsureReply
 
 PackFiles = Annotated[list[Path], Argument(help="Packs, or folders of them.", show_default=False)]
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+
+
+@command
+def show(
+    invocation: Invocation,
+    agent: Annotated[str | None, Argument(metavar="[AGENT]", help="Whose pack to print.")] = None,
+) -> None:
+    """List the installed packs, or print one to edit and ensure again."""
+    if agent is not None:
+        output.document(invocation.client.raw_pack(agent).pack)
+        return
+    agents, keys = invocation.client.agents(), ("agentId", "revision", "installedAt", "caller")
+    rows = [[each[key] for key in keys] for each in agents]
+    invocation.show({"items": agents}, lambda _: output.table(keys, rows))
 
 
 @command
@@ -144,13 +159,28 @@ def discover(
     relationship: Annotated[str, Argument(help="A relationship definition's id.", show_default=False)],
 ) -> None:
     """Find a relationship's edges in the records older than its rule."""
-    reply = invocation.client.discover(relationship)
+    reply = invocation.patient_client.discover(relationship)
     found = f"{output.counted(reply['edges'], 'edge')} in {output.counted(reply['scanned'], 'record')}"
     invocation.show(reply, lambda _: output.line(found))
     for each in reply["failed"]:
         output.note(f"{each.get('recordId')}: {each['error']['message']} [{each['error']['code']}]", "red")
     if reply["failed"]:
         raise typer.Exit(1)
+    if not reply["edges"]:
+        output.note("Check the rule's paths and content type against `memorix paths TYPE`.", "yellow")
+    elif loose := _loose_edges(invocation.client, relationship, reply["edges"]):
+        why = "a value has to be the other end's record id or identifier, in the same letter case"
+        output.note(f"The other end is missing for {loose:,} of them: {why}.", "yellow")
+
+
+def _loose_edges(client: "Client", relationship: str, found: int) -> int:
+    """An edge is kept even if its value names nothing, but is listed only while both its ends exist."""
+    from memorix_client import ServiceError
+
+    with suppress(ServiceError):  # discovering needs no `read`, and the listing does
+        listed = client.relationships(definition_id=relationship, page_size=1000)
+        return max(0, found - sum("ruleId" in edge for edge in listed))
+    return 0
 
 
 @command

@@ -67,20 +67,23 @@ def follow(invocation: Invocation, run_id: str, total: int | None) -> None:
 
 @contextmanager
 def named_run(client: "Client", kind: str, *, dry_run: bool) -> Iterator[str | None]:
-    """An id for one command's mutations, whose run ends with the command. A dry run has none."""
+    """An id for one command's mutations, whose run is done unless the block raises. A dry run has none."""
     from memorix_client import ServiceError
 
-    def finish(state: Literal["done", "failed"]) -> None:
+    def finish(state: Literal["done", "failed"], error: dict[str, Any] | None = None) -> None:
         with suppress(ServiceError):  # without the `read` scope, the run is left to end by its silence
             if run_id:
-                client.finish_run(run_id, state)
+                client.finish_run(run_id, state, error=error)
 
     run_id = None if dry_run else f"{kind}-{secrets.token_hex(6)}"
     try:
         yield run_id
+    except (CommandError, ServiceError) as error:
+        if (code := error.body["code"]) not in ("UNREACHABLE", "STORAGE_UNAVAILABLE"):
+            finish("failed", {"code": code})  # its message may quote a payload, which a run does not keep
+        raise
     except BaseException as error:
-        if getattr(error, "code", None) not in ("UNREACHABLE", "STORAGE_UNAVAILABLE"):
-            finish("failed")
+        finish("failed", {"code": "STOPPED" if isinstance(error, KeyboardInterrupt) else "RUNNER_FAILED"})
         raise
     finish("done")
 

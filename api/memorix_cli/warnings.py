@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +31,8 @@ class _Group:
 class Warnings:
     """Two are alike if only their numbers and quoted values differ. Only a few of each kind are kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, path_text: Callable[[str], str] = str) -> None:
+        self._path_text = path_text
         self._groups: dict[tuple[str, ...], _Group] = {}
         self._kinds: Counter[str] = Counter()
 
@@ -56,11 +57,15 @@ class Warnings:
         """Print the groups that have grown since the last call."""
         for group in self._groups.values():
             for each in group.counted() if group.count > group.shown else ():
-                output.note(f"Warning: {_text(each)}", "yellow")
+                output.note(f"Warning: {self._text(each)}", "yellow")
                 if more := each["count"] - 1:
-                    example = f", such as {_text(group.kept[-1])}" if group.kept[1:] else ""
+                    example = f", such as {self._text(group.kept[-1])}" if group.kept[1:] else ""
                     output.note(f"  and {more:,} more like it{example}", "yellow")
             group.shown = group.count
+
+    def _text(self, warning: Mapping[str, Any]) -> str:
+        where = ", ".join(filter(None, (warning.get("place"), self._path_text(warning["path"]))))
+        return f"{where}{': ' if where else ''}{warning['message']} [{warning['code']}]"
 
 
 def warnings_of(reply: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -71,8 +76,3 @@ def warn(issues: Iterable[Mapping[str, Any]], place: str | None = None) -> None:
     warnings = Warnings()
     warnings.add(issues, place)
     warnings.show()
-
-
-def _text(warning: Mapping[str, Any]) -> str:
-    where = ", ".join(filter(None, (warning.get("place"), warning["path"])))
-    return f"{where}{': ' if where else ''}{warning['message']} [{warning['code']}]"

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import httpx
+
 from tests.service import running_service
 from tests.shared import ROOT
 
@@ -153,3 +155,38 @@ def test_discover_links_older_records_and_names_those_that_it_cannot(memorix, wr
     assert done.stdout == "1 edge in 2 records\n"
     assert done.stderr.startswith("tickets/id/T2: ") and "LIMIT_EXCEEDED" in done.stderr
     assert "T1" in memorix(*linked).stdout
+
+
+def test_discover_says_when_its_edges_lead_nowhere(memorix, write):
+    memorix("load", write("teams.json", [{"id": "B", "name": "Billing"}]))
+    memorix("load", write("tickets.json", [{"id": "T1", "Team": "B"}]))
+    memorix("pack", "ensure", ROOT / "examples/tutorial/routing.json")
+    assert "Check the rule's paths" in memorix("discover", "HANDLED_BY").stderr
+    memorix("load", write("tickets.json", [{"id": "T1", "team": "B"}, {"id": "T2", "team": "Billing"}]))
+    done = memorix("discover", "HANDLED_BY")
+    assert (done.stdout, "missing for 1 of them" in done.stderr) == ("2 edges in 2 records\n", True)
+    memorix("load", write("teams.json", [{"id": "Billing"}]))
+    assert memorix("discover", "HANDLED_BY").stderr == ""
+
+
+def test_discover_and_import_wait_for_as_long_as_the_service_works(offline, write, monkeypatch):
+    waits = []
+
+    def answer(_, request):
+        waits.append(request.extensions["timeout"]["read"])
+        return httpx.Response(403, json={"code": "FORBIDDEN", "message": "No."})
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
+    for command in (["discover", "USES"], ["import", write("org.jsonl", "{}"), "--org", "a"], ["topology"]):
+        offline(*command, "--url", "http://unused.invalid", status=1)
+    assert waits == [None, None, 120]
+
+
+def test_an_installed_pack_is_listed_printed_edited_and_ensured_again(tickets, write):
+    assert tickets("pack", "show").stdout.splitlines()[2].split()[:2] == ["desk", "1"]
+    shown = tickets("pack", "show", "desk").stdout
+    assert "unchanged" in tickets("pack", "ensure", write("desk.json", shown)).stdout
+    tickets("pack", "ensure", write("desk.json", shown.replace('"Tickets"', '"Cases"')))
+    assert tickets.json("pack", "show", "desk")["objectTypes"][0]["name"] == "Cases"
+    assert tickets.json("pack", "show")["items"][0]["revision"] == 2
+    assert "AGENT_NOT_FOUND" in tickets("pack", "show", "nobody", status=1).stderr

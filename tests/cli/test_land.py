@@ -104,3 +104,15 @@ def test_the_service_s_warnings_about_a_landing_and_its_sweep_are_printed(ticket
     told = tickets("land", write("twice.json", rows), "--sync", "--yes").stderr
     assert "line 2: a later payload is also 'desk/id/T9'" in told
     assert "[MAPPING_VANISHED]" in told
+
+
+def test_a_refused_row_is_told_by_its_line_and_its_field(memorix, write):
+    rows = write("hives.csv", "id,kg/yr: v1.2\nH1,1\nH2,20\nH3,\n")
+    declared = memorix.json("pack", "infer", rows)
+    schema = declared["objectTypes"][0]["contentTypes"][0]["schema"][""]
+    schema["properties"]["kg/yr: v1.2"]["maximum"] = 10
+    schema["required"].append("kg/yr: v1.2")
+    memorix("pack", "ensure", write("pack.json", declared))
+    told = memorix("land", rows, status=1).stderr
+    assert "\nline 3, data.kg/yr: v1\\.2: 20 is " in told and '\nline 4, data: "kg/yr: v1.2" is ' in told
+    assert "/payloads" not in told

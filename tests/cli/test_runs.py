@@ -68,3 +68,12 @@ def test_ctrl_c_says_that_the_run_goes_on_and_how_to_cancel_it(memorix, server, 
     told = memorix("runs", "long", "--watch", status=130).stderr
     assert "goes on" in told
     assert "cancelled" in memorix(*re.search(r"`memorix (runs long --cancel)`", told)[1].split()).stdout
+
+
+def test_a_landing_is_done_despite_refusals_and_fails_only_if_it_is_cut_short(tickets, write):
+    mixed = write("mixed.json", [{"id": "T4"}, {"id": "T5", "points": "many"}])
+    run_id = tickets.json("land", mixed, status=1)["runId"]
+    assert tickets("runs", run_id).stdout == f"Run {run_id} done: 1 created, 1 failed\n"
+    tickets("land", write("one.json", [{"id": "T4"}]), "--sync", "--max-deletes", 1, "--yes", status=1)
+    last = tickets.json("runs")["items"][0]
+    assert (last["state"], last["error"]) == ("failed", {"code": "SWEEP_TOO_LARGE"})

@@ -85,7 +85,7 @@ def test_a_sync_sweeps_as_of_its_landing_even_with_nothing_to_delete(tickets, wr
 
     def noted(client, *arguments, **options):
         sweeps.append((options["observed_at"], options.get("dry_run", False)))
-        return client._finish(sweep(client, *arguments, **options))
+        return sweep(client, *arguments, **options)
 
     monkeypatch.setattr(Client, "sweep", noted)
     march, february = "2025-03-01T00:00:00Z", "2025-02-01T00:00:00Z"

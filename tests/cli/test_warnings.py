@@ -56,11 +56,11 @@ def test_a_landing_tells_the_warnings_of_each_reply_and_result_at_their_lines(of
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
     done = offline("land", write("a.jsonl", "\n" + '{"id": 1}\n' * 1001), "-m", "m", "--sync", "--json")
     assert done.stderr.splitlines() == [
-        "Warning: /observedAt: it is in 2052 [FUTURE]",
-        "Warning: line 3, /id: twice [ODD]",
-        "Warning: line 2, /a: own [ODD]",
-        "  and 1,000 more like it, such as line 1002, /a: own [ODD]",
-        "Warning: /mappingId: 'old' has gone [GONE]",
+        "Warning: observedAt: it is in 2052 [FUTURE]",
+        "Warning: line 3, id: twice [ODD]",
+        "Warning: line 2, a: own [ODD]",
+        "  and 1,000 more like it, such as line 1002, a: own [ODD]",
+        "Warning: mappingId: 'old' has gone [GONE]",
     ]
     assert [each["count"] for each in json.loads(done.stdout)["warnings"]] == [1, 1, 1001, 1]
 
@@ -81,6 +81,6 @@ def test_a_rounded_number_is_stored_with_a_warning_that_names_its_place(tickets,
     row = '{"id": "T1", "a": [0.5, 0.1234567890123456789012345]}'
     for name, text in {"a.json": f"[\n{row}]", "a.jsonl": f"\n{row}"}.items():
         told = tickets("land", write(name, text)).stderr
-        assert "Warning: line 2, /a/1: 0.1234567890123456789012345 is rounded to 0.12345678901234568;" in told
+        assert "Warning: line 2, a.1: 0.1234567890123456789012345 is rounded to 0.12345678901234568;" in told
     assert tickets.json("get", "tickets", "desk/id/T1")["data"]["a"] == [0.5, 0.12345678901234568]
     assert "NUMBER_ROUNDED" in tickets("query", "tickets", "-w", "points=1.00000000000000000001").stderr
