@@ -11,6 +11,7 @@ from memorix_api.mcp.server import TOOLS
 from memorix_cli.main import app as command_tree
 from memorix_client import Client
 from memorix_data.errors import Code
+from memorix_data.format.limits import MIB, Limit
 from memorix_data.mapping.operations import OPERATIONS
 from memorix_data.mapping.transforms import TRANSFORMS
 from memorix_data.metadata.fields import MOST_INDEXES
@@ -18,6 +19,7 @@ from memorix_data.operators.buckets import Unit
 from memorix_data.operators.measures import MeasureName
 from memorix_data.operators.table import WORDS
 from memorix_data.scope import Grant
+from memorix_data.services.runs.carrier import RUN_STEP
 from memorix_data.settings import Settings
 from tests.manual import MANUAL, PAGES, TEXTS, named, rows
 from tests.shared import ROOT
@@ -89,6 +91,14 @@ def test_every_error_code_is_listed_with_its_status():
     assert listed == [(code.status, code.name) for code in Code]
 
 
+def test_every_limit_is_listed_with_its_size():
+    listed = {}
+    for name, most in rows("access", "Limit"):
+        number, mebi = re.match(r"([\d,]+)( Mi)?", most).groups()
+        listed[name.lower()] = int(number.replace(",", "")) * (MIB if mebi else 1)
+    assert listed == {each.label.partition(" (")[0]: each.most for each in Limit}
+
+
 def test_the_rules_of_packs_and_envelopes_are_listed():
     pattern = r"((?:V2|META)(?:-[A-Z]+)+)"
     assert set(re.findall(f"`{pattern}`", TEXTS["errors"])) == set(re.findall(f'"{pattern}"', SOURCE))
@@ -98,6 +108,12 @@ def test_every_code_that_the_manual_names_is_in_the_source():
     codes = set(re.findall(r"`([A-Z]+(?:_[A-Z]+)+)`", MANUAL))
     variables = ("MEMORIX_", "MOTOR_")
     assert {code for code in codes if code not in SOURCE and not code.startswith(variables)} == set()
+
+
+def test_every_code_in_the_source_is_in_the_manual():
+    codes = set(re.findall(r'"([A-Z]{2,}(?:_[A-Z]+)+)"', SOURCE))
+    others = {"PROMETHEUS_MULTIPROC_DIR", "RECORD_ID", "REQUESTS_CA_BUNDLE", "SO_REUSEPORT"}
+    assert {code for code in codes - others if code not in MANUAL} == set()
 
 
 def test_every_command_is_listed():
@@ -152,3 +168,7 @@ def test_every_metric_is_listed():
 
 def test_the_manual_says_how_many_fields_are_indexed():
     assert f"Only {MOST_INDEXES} fields of a content type get an index" in TEXTS["packs"]
+
+
+def test_the_manual_says_how_long_a_runs_step_is():
+    assert f"each step of up to {RUN_STEP} records" in " ".join(TEXTS["migrations"].split())

@@ -163,7 +163,7 @@ async def test_the_error_shown_is_what_the_service_sends(api):
 
 def test_the_commands_that_cannot_be_run_here_are_at_least_well_formed():
     lines = re.findall(
-        r"(?m)^(?:\w+=\S+ )?memorix ([^#&\n]*)", "".join(code for _, code in examples(MANUAL, "sh"))
+        r"(?m)^(?:\w+=\S+ )?memorix ([^#&>\n]*)", "".join(code for _, code in examples(MANUAL, "sh"))
     )
     assert lines
     for line in lines:
