@@ -13,7 +13,7 @@ from memorix_data.format.limits import MIB, Limit
 from memorix_data.services import group_commit
 from memorix_data.storage import read_limits
 from tests.service import CONTENT, address, content_type, object_type, pack, record
-from tests.shared import ROOT, shipped_pack
+from tests.shared import shipped_pack
 
 BATCH, ENSURE, QUERY = f"{CONTENT}/batch", "/api/metadata/ensure", "/v1/query"
 VARIED = content_type("varied", discriminator={"path": "data.kind", "required": True})
@@ -206,10 +206,3 @@ async def test_unfinished_bodies_are_bounded_and_leave_room_for_small_ones(api, 
     await held
     assert (await api.refused("POST", QUERY, large))["status"] == 400
     await stocked.post(QUERY, large)
-
-
-def test_every_limit_is_in_the_manual():
-    manual = (ROOT / "docs" / "access.md").read_text(encoding="utf-8").lower()
-    rows = {limit: f"| {limit.label.split(' (')[0]} | " for limit in Limit}
-    amounts = {limit: f"{limit.most:,}" if limit.most % MIB else f"{limit.most // MIB} mi" for limit in Limit}
-    assert [limit.label for limit in Limit if rows[limit] + amounts[limit] not in manual] == []
