@@ -58,7 +58,7 @@ class Code(Enum):
     WRITE_ENUM_INVALID = 422, "Use one of the field's declared values."
     MAPPING_FAILED = 422, "Correct the payload, or the mapping at the output named."
     PROPERTY_READ_ONLY = 422, "Give the property's binding a reverse, or patch the record itself."
-    RELATIONSHIP_INVALID = 422, "Link existing records that are members of the definition's abstracts."
+    RELATIONSHIP_INVALID = 422, "Name a declared relationship, and link existing members of its abstracts."
     NOT_RUNNABLE = 422, "Correct the declaration at the places listed, and ensure its pack again."
     QUERY_TOO_EXPENSIVE = 422, "Narrow the filter, or declare the field so that it is indexed."
     EMBEDDINGS_UNAVAILABLE = 422, "Search with your own vector as near, or ask the operator for the model."
