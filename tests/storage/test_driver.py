@@ -17,7 +17,7 @@ from memorix_data.storage.embedded import find_mongod
 from memorix_data.storage.layout import Tenant, database_names
 from memorix_data.storage.leases import Lease
 from memorix_data.storage.queries.read import Read
-from memorix_data.storage.writing import transactions
+from memorix_data.storage.writing import fences, transactions
 
 
 async def test_a_transaction_is_aborted_off_the_event_loop(runtime, org, monkeypatch):
@@ -28,11 +28,11 @@ async def test_a_transaction_is_aborted_off_the_event_loop(runtime, org, monkeyp
         abort(session)
 
     monkeypatch.setattr(ClientSession, "abort_transaction", recorded)
-    fences = Tenant(runtime.client, org).fences
-    await fences.insert_one({"_id": 0})
+    held = Tenant(runtime.client, org).fences
+    await held.insert_one({"_id": 0})
     async with driver.transaction(runtime.client, ReadConcern("snapshot")) as session:
-        await fences.delete_one({}, session=session)
-    assert await fences.count_documents({}) == 1
+        await held.delete_one({}, session=session)
+    assert await held.count_documents({}) == 1
     assert threads and threading.current_thread() not in threads
 
 
@@ -40,10 +40,10 @@ async def test_an_abandoned_transaction_is_aborted(runtime, mongo_url, org, monk
     monkeypatch.setattr(driver, "APPLICATION", org)
     monkeypatch.setattr(transactions, "_ABANDONED_SECONDS", 0)
     with MongoClient(mongo_url, appname=org) as dead, dead.start_session() as session:
-        fences = dead[database_names(org)[0]].fences
-        fences.insert_one({"_id": 0})
+        held = dead[database_names(org)[0]].fences
+        held.insert_one({"_id": 0})
         session.start_transaction()
-        fences.delete_one({}, session=session)
+        held.delete_one({}, session=session)
         await transactions.abort_abandoned(runtime.client)
         with pytest.raises(OperationFailure, match="aborted"):
             session.commit_transaction()
@@ -97,3 +97,18 @@ async def test_a_read_of_the_past_waits_for_a_shard_that_has_yet_to_commit(testa
         at = prepared["prepareTimestamp"]
         await testable.admin.command("commitTransaction", commitTimestamp=at, session=session)
     assert len(await read) == 6
+
+
+async def test_a_pin_gives_up_in_time_even_while_it_looks_for_abandoned_transactions(
+    runtime, org, monkeypatch
+):
+    tenant = Tenant(runtime.client, org)
+    await fences.erect(tenant)
+    async with driver.transaction(runtime.client, ReadConcern("snapshot")) as session:
+        await fences.enter(tenant, session)
+        monkeypatch.setattr(fences, "abort_abandoned", lambda _: asyncio.Future())
+        monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.2)
+        pin = asyncio.create_task(fences.pin(tenant, None))
+        await asyncio.wait([pin], timeout=5)
+        with pytest.raises(MemorixError, match="out of reach"):
+            pin.result()

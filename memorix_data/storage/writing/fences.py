@@ -141,7 +141,7 @@ async def pin(tenant: Tenant, at: Instant | None) -> Instant:
 async def _update_all(tenant: Tenant, update: JsonObject) -> None:
     """Outside a transaction, an update waits for the flush that holds each fence."""
     deadline = time.monotonic() + RETRY_SECONDS
-    with driver.translated():
+    async with driver.patiently():
         while True:
             try:
                 with pymongo.timeout(2):
