@@ -23,7 +23,7 @@ from memorix_data.storage.writing.transactions import Callers, Withdrawn
 
 _FLUSH_COMMANDS = 1000
 _FLUSHERS = 2
-_WORTH_A_SECOND_FLUSH = 100
+_WORTH_A_SECOND_FLUSH = 10
 """With this many commands waiting, one flush is prepared while MongoDB works on another. With fewer, the
 extra transaction costs more than the wait."""
 

@@ -131,3 +131,12 @@ async def test_large_batches_that_flush_side_by_side_lose_nothing_on_a_shared_re
         3,
         6,
     ]
+
+
+async def test_a_process_keeps_to_the_fences_under_which_it_has_committed(api, mongo):
+    await api.ensure(pack(object_type()))
+    for number in range(40):
+        await api.write(record(str(number)))
+    flushes = [each.get("flushes", 0) for each in mongo[f"{api.org}-memorix-operational"]["fences"].find()]
+    assert sum(flushes) == 40
+    assert max(flushes) > 20  # a draw for each flush would give each fence about five

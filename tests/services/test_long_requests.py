@@ -89,7 +89,7 @@ async def test_a_flush_goes_on_without_the_request_that_was_cancelled(api, runti
     first = asyncio.create_task(api.write(record("first")))
     await flushes.get()
     gone, staying = (asyncio.create_task(api.write(record(name))) for name in ("gone", "staying"))
-    while runtime.writer._queues[api.org, False].waiting < 2:
+    while runtime.writer._queues[api.org].waiting < 2:
         await asyncio.sleep(0.005)
     turns.release()
     await flushes.get()

@@ -50,7 +50,7 @@ async def commit(
     """
     whole = atomic or dry
 
-    async def work(session: Session) -> list[Result]:
+    async def work(session: Session) -> tuple[list[Result], fences.Fence]:
         fence = await fences.enter(tenant, session)
         if fence.token != catalog.token:
             raise fences.CatalogMovedError
@@ -81,12 +81,15 @@ async def commit(
         await guard.judge_end(commands, results)
         if dry or (atomic and any(isinstance(result, MemorixError) for result in results)):
             raise _RollBack(results)
-        return results
+        return results, fence
 
     try:
-        return await transact(tenant.client, work, callers, divisible=not whole and len(commands) > 1)
+        divisible = not whole and len(commands) > 1
+        results, fence = await transact(tenant.client, work, callers, divisible=divisible)
     except _RollBack as rolled_back:
         return rolled_back.results
+    fences.leave(fence)
+    return results
 
 
 class _Tally:

@@ -7,6 +7,7 @@ one of two such transactions commit, which merely reading the catalog's token wo
 import random
 import time
 import uuid
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -32,6 +33,8 @@ T = TypeVar("T")
 
 FENCES = 8
 _YIELD_MICROSECONDS = 2_000_000
+_LEFT: deque[int] = deque(maxlen=FENCES)
+"""Fences under which this process has committed. Each keeps to its own, so that busy ones seldom meet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,7 @@ async def enter(tenant: Tenant, session: Session) -> Fence:
     """Take a fence for this transaction. A retry draws again, so it does not wait for the same worker."""
     now = await clock.now(tenant.client, session)
     fence = await tenant.fences.find_one_and_update(
-        {"_id": random.randrange(FENCES)},
+        {"_id": _LEFT.pop() if _LEFT else random.randrange(FENCES)},
         {"$inc": {"flushes": 1}, "$max": {"written": now}},
         return_document=ReturnDocument.AFTER,
         session=session,
@@ -60,6 +63,11 @@ async def enter(tenant: Tenant, session: Session) -> Fence:
     if fence.get("yieldUntil", 0) > now:
         raise TryAgain
     return Fence(fence["catalog"], int(fence["written"]), fence["_id"], fence.get("queues", ()))
+
+
+def leave(fence: Fence) -> None:
+    """Once its transaction has committed."""
+    _LEFT.append(fence.number)
 
 
 async def current_token(tenant: Tenant, session: Session | None = None) -> str:
