@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias
 os.environ.setdefault("MOTOR_MAX_WORKERS", "64")
 
 import pymongo
+from bson.codec_options import DEFAULT_CODEC_OPTIONS
 from bson.raw_bson import RawBSONDocument
 from motor.motor_asyncio import (
     AsyncIOMotorChangeStream,
@@ -24,6 +25,7 @@ from motor.motor_asyncio import (
 )
 from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
+from pymongo.topology_description import TopologyDescription
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
@@ -60,6 +62,7 @@ _OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own 
 _PASSING = {6, 7, 24, 64, 89, 91, 133, 134, 175, 189, 202, 215, 246, 262, 9001}
 _PASSING |= {10107, 11600, 11602, 13388, 13435, 13436}
 _PASSING |= {211}  # a server that has just restarted has yet to load the keys that sign cluster times
+_PASSING |= {187}  # no majority confirmed a read
 
 
 def connect(url: str) -> Client:
@@ -104,6 +107,21 @@ async def transaction(client: Client, read_concern: ReadConcern) -> AsyncIterato
                 await session.end_session()
 
 
+@contextmanager
+def reading_transaction(client: Client) -> Iterator[Session]:
+    """A transaction that only reads. Nobody waits for its abort, which a silent database would hold up."""
+    session = client.wrap(client.delegate.start_session(causal_consistency=False))
+    session.start_transaction(ReadConcern("snapshot"))
+    try:
+        yield session
+    except OperationFailure as error:
+        if error.has_error_label("TransientTransactionError"):
+            raise unavailable() from error
+        raise
+    finally:
+        session.end_session()
+
+
 @dataclass(frozen=True, slots=True)
 class Deployment:
     sharded: bool
@@ -118,6 +136,18 @@ async def describe(client: Client) -> Deployment:
             await client.admin.command("ping")
     sharded = servers[0].server_type_name == "Mongos"
     return Deployment(sharded, all(each.max_wire_version >= 25 for each in servers if each.is_readable))
+
+
+def confirmed(collection: Collection) -> Collection:
+    """For reads that miss no acknowledged write. A primary that has been replaced may not know it yet, so
+    they wait until a majority has confirmed it, unless its replica set has no other member.
+    """
+    topology = collection.database.client.topology_description
+    if not isinstance(topology, TopologyDescription):  # a mock
+        return collection
+    if {len(server.all_hosts) for server in topology.known_servers} == {1}:
+        return collection
+    return collection.with_options(read_concern=ReadConcern("linearizable"))
 
 
 async def check_writable(client: Client) -> None:
@@ -210,6 +240,12 @@ async def find(collection: Collection, where: Filter, **options: Any) -> list[Js
         return await _drain(cursor)
 
 
+async def find_and_update(collection: Collection, where: Filter, update: Any, **options: Any) -> Any:
+    """Outside a transaction. With raw documents, the driver cannot report a write concern's error."""
+    plain = collection.with_options(codec_options=DEFAULT_CODEC_OPTIONS)
+    return await plain.find_one_and_update(where, update, **options)
+
+
 async def aggregate(collection: Collection, pipeline: Sequence[Filter], **options: Any) -> list[JsonObject]:
     """The pipeline's whole result, decoded. The caller bounds its size."""
     cursor = collection.aggregate(pipeline, batchSize=_WHOLE_BATCH, maxTimeMS=READ_SECONDS * 1000, **options)
@@ -220,10 +256,10 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
 
 
 def batches(
-    collection: Collection, pipeline: Sequence[Filter], milliseconds: int
+    collection: Collection, pipeline: Sequence[Filter], milliseconds: int, session: Session | None = None
 ) -> AsyncGenerator[list[JsonObject], None]:
     """The pipeline's result, decoded a few megabytes at a time. A batch may be empty."""
-    cursor = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds)
+    cursor = collection.aggregate(pipeline, batchSize=_BATCH_ROWS, maxTimeMS=milliseconds, session=session)
     return _batches(collection, cursor, "queries")
 
 

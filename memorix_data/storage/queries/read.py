@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -55,12 +55,17 @@ class Read:
         """The pipeline's result, a bounded batch at a time. Close it, to free the cursor."""
         run = Run(collection, pipeline)
         self.runs.append(run)
+        # One shard commits before another, and only a transaction's cursor always waits for the second.
+        client = self.tenant.client
+        waits = self.moment.at_tx_time is not None and (await driver.describe(client)).sharded
         try:
-            async with aclosing(driver.batches(collection, pipeline, self.milliseconds_left())) as batches:
-                async for batch in batches:
-                    run.delivered += len(batch)
-                    yield batch
-                    self.milliseconds_left()
+            with driver.reading_transaction(client) if waits else nullcontext() as session:
+                found = driver.batches(collection, pipeline, self.milliseconds_left(), session)
+                async with aclosing(found) as batches:
+                    async for batch in batches:
+                        run.delivered += len(batch)
+                        yield batch
+                        self.milliseconds_left()
         except DocumentTooLarge:
             raise too_expensive("size limit") from None
         except OperationFailure as error:
