@@ -59,7 +59,7 @@ def decode(document: RawBSONDocument) -> JsonObject:
     try:
         return bson.decode(document.raw, _OPTIONS)
     except InvalidBSON:
-        return {key: _by_hand(value) for key, value in document.items()}
+        return _object_by_hand(document)
 
 
 def decode_all(documents: list[RawBSONDocument]) -> list[JsonObject]:
@@ -67,12 +67,19 @@ def decode_all(documents: list[RawBSONDocument]) -> list[JsonObject]:
     try:
         return bson.decode_all(b"".join([document.raw for document in documents]), _OPTIONS)
     except InvalidBSON:
-        return list(map(decode, documents))
+        return list(map(_object_by_hand, documents))
+
+
+def _object_by_hand(document: RawBSONDocument) -> JsonObject:
+    # Trying the driver at each level would decode all that comes before a reference once for each.
+    if b"$ref\0" not in bytes(document.raw):
+        return bson.decode(document.raw, _OPTIONS)
+    return {key: _by_hand(value) for key, value in document.items()}
 
 
 def _by_hand(value: Any) -> Any:
     if isinstance(value, RawBSONDocument):
-        return decode(value)
+        return _object_by_hand(value)
     if isinstance(value, list):
         return [_by_hand(element) for element in value]
     return int(value) if isinstance(value, Int64) else value
