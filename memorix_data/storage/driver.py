@@ -25,7 +25,6 @@ from motor.motor_asyncio import (
 )
 from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
-from pymongo.topology_description import TopologyDescription
 
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
@@ -142,9 +141,7 @@ def confirmed(collection: Collection) -> Collection:
     """For reads that miss no acknowledged write. A primary that has been replaced may not know it yet, so
     they wait until a majority has confirmed it, unless its replica set has no other member.
     """
-    topology = collection.database.client.topology_description
-    if not isinstance(topology, TopologyDescription):  # a mock
-        return collection
+    topology = collection.database.client.delegate.topology_description
     if {len(server.all_hosts) for server in topology.known_servers} == {1}:
         return collection
     return collection.with_options(read_concern=ReadConcern("linearizable"))

@@ -16,6 +16,7 @@ from memorix_api.app import create_app
 from memorix_data.planning.cursors import Cursors
 from memorix_data.runtime import Runtime
 from memorix_data.settings import Settings
+from memorix_data.storage import driver
 from tests.released import stored
 from tests.released.org import ORG
 from tests.service import Api
@@ -72,6 +73,7 @@ async def api():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("find", "aggregate"):
             patch.setattr(AsyncMongoMockCollection, name, raw(getattr(AsyncMongoMockCollection, name)))
+        patch.setattr(driver, "confirmed", lambda collection: collection)  # the mock has no members to ask
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
             yield Api(http, ORG)
 
