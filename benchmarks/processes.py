@@ -20,7 +20,14 @@ class Server:
 
     def worker_megabytes(self) -> float:
         """The resident size of its largest child process."""
-        return max(each.memory_info().rss for each in psutil.Process(self.pid).children(recursive=True)) / 1e6
+        return max(self._megabytes())
+
+    def all_megabytes(self) -> float:
+        """That of all its children. A run grows the background process, which starts as the smaller one."""
+        return sum(self._megabytes())
+
+    def _megabytes(self) -> list[float]:
+        return [each.memory_info().rss / 1e6 for each in psutil.Process(self.pid).children(recursive=True)]
 
 
 @contextmanager

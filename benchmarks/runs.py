@@ -22,7 +22,7 @@ from benchmarks.processes import Server
 RECORDS = 200_000
 _USUAL_SECONDS = 15
 _PAUSE_SECONDS = 0.02
-_BESIDE = "Another client: p50 / p99 ms | Of its usual p99 | Worker's MB a tenth in, and at most"
+_BESIDE = "Another client: p50 / p99 ms | Of its usual p99 | Service's MB a tenth in, and at most"
 _UPDATE = {"find": "tickets", "map": {"data.region": {"op": "path", "path": "data.team"}}}
 _MIGRATION = {
     "id": "rename",
@@ -35,7 +35,7 @@ _ENSURE = "/api/metadata/ensure"
 
 @dataclass
 class Beside:
-    """What another client, and the worker's memory, went through."""
+    """What another client, and the service's memory, went through."""
 
     milliseconds: list[float] = field(default_factory=list)
     megabytes: list[float] = field(default_factory=list)
@@ -61,7 +61,7 @@ def _beside(server: Server, org: Org) -> Iterator[Beside]:
                 client.post(create.path, content=body.replace("@NEW@", str(started))).raise_for_status()
                 seen.milliseconds.append((time.perf_counter() - started) * 1000)
                 if number % 25 == 0:
-                    seen.megabytes.append(server.worker_megabytes())
+                    seen.megabytes.append(server.all_megabytes())
 
     writer = threading.Thread(target=write)
     writer.start()
