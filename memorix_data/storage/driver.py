@@ -13,9 +13,10 @@ from typing import Any, Literal, TypeAlias
 # queries or waiting change feeds hold up every other request.
 os.environ.setdefault("MOTOR_MAX_WORKERS", "64")
 
+import bson
 import pymongo
 from bson.codec_options import DEFAULT_CODEC_OPTIONS
-from bson.raw_bson import RawBSONDocument
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from motor.motor_asyncio import (
     AsyncIOMotorChangeStream,
     AsyncIOMotorClient,
@@ -288,19 +289,21 @@ async def _batches(
 
 
 async def raw_batches(collection: Collection, session: Session) -> AsyncGenerator[bytes, None]:
-    """A whole collection in key order, as MongoDB sends it: up to 16 MiB of BSON at a time."""
-    cursor: Any = collection.find_raw_batches(sort=[("_id", 1)], batch_size=_RAW_BATCH_ROWS, session=session)
-    try:
-        while True:
-            async with patiently():
-                batch = await anext(cursor, None)
-            if batch is None:
-                return
-            if batch:
-                yield batch
-    except GeneratorExit:
-        await cursor.close()
-        raise
+    """A whole collection in key order, as MongoDB sends it: up to 16 MiB of BSON at a time.
+
+    Each batch is a read of its own, since a cursor's later ones do not wait for a shard that commits late.
+    The keys have to be of one type, as `$gt` passes over any other.
+    """
+    options: JsonObject = {"sort": [("_id", 1)], "limit": -_RAW_BATCH_ROWS, "batch_size": _RAW_BATCH_ROWS}
+    rest: Filter = {}
+    while True:
+        cursor: Any = collection.find_raw_batches(rest, session=session, **options)
+        async with patiently():
+            batch = await anext(cursor, None)
+        if not batch:
+            return
+        yield batch
+        rest = {"_id": {"$gt": bson.decode_all(batch, DEFAULT_RAW_BSON_OPTIONS)[-1]["_id"]}}
 
 
 async def _drain(cursor: Any) -> list[JsonObject]:

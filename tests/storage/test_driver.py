@@ -2,6 +2,7 @@ import asyncio
 import threading
 from contextlib import closing
 
+import bson
 import pytest
 from pymongo import MongoClient
 from pymongo.client_session import ClientSession
@@ -97,6 +98,27 @@ async def test_a_read_of_the_past_waits_for_a_shard_that_has_yet_to_commit(testa
         at = prepared["prepareTimestamp"]
         await testable.admin.command("commitTransaction", commitTimestamp=at, session=session)
     assert len(await read) == 6
+
+
+async def test_an_export_waits_for_a_shard_that_has_yet_to_commit(testable, monkeypatch):
+    async def exported():
+        async with driver.session_of(testable, snapshot=True) as session:
+            return [bson.decode_all(batch) async for batch in driver.raw_batches(revisions, session)]
+
+    monkeypatch.setattr(driver, "_RAW_BATCH_ROWS", 2)
+    tenant = Tenant(testable, "exported")
+    revisions = tenant.revisions("entity")
+    await revisions.insert_many([{"_id": key} for key in "abcdefgh"])
+    async with driver.transaction(testable, ReadConcern("snapshot")) as session:
+        await revisions.insert_one({"_id": "prepared"}, session=session)
+        prepared = await testable.admin.command("prepareTransaction", session=session)
+        await tenant.fences.insert_one({})  # so that the snapshot is later
+        read = asyncio.create_task(exported())
+        await asyncio.wait([read], timeout=0.2)
+        at = prepared["prepareTimestamp"]
+        await testable.admin.command("commitTransaction", commitTimestamp=at, session=session)
+    keys = [[each["_id"] for each in batch] for batch in await read]
+    assert keys == [["a", "b"], ["c", "d"], ["e", "f"], ["g", "h"], ["prepared"]]
 
 
 async def test_a_pin_gives_up_in_time_even_while_it_looks_for_abandoned_transactions(
