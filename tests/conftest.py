@@ -25,7 +25,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LONGEST_FILES = ("test_embedding.py", "test_outage.py", "test_server.py")
+LONGEST_FILES = {
+    *("test_embedding.py", "test_outage.py", "test_server.py", "test_generated.py", "test_model.py"),
+    *("test_migrations.py", "test_on_a_replica_set.py", "test_against_a_model.py"),
+}
 
 
 def pytest_collection_modifyitems(config, items):

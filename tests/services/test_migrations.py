@@ -5,6 +5,7 @@ import random
 from contextlib import ExitStack
 
 import httpx
+import psutil
 import pymongo
 import pytest
 
@@ -323,7 +324,7 @@ async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_anoth
 
 
 async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_record_once(tmp_path):
-    """On a MongoDB of its own, where the first worker to start is the one that carries runs on."""
+    """On a MongoDB of its own, where the first service to start is the one that carries runs on."""
     expected = {str(n): n * 100 for n in range(1, 3001)}
 
     async def meddle(api, seed, stop):
@@ -356,7 +357,8 @@ async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_r
             meddling = asyncio.gather(*(meddle(api, seed, stop) for seed in (1, 2, 3, 4)))
             while (await api.get(path.format(**reply)))["counts"]["updated"] < 200:
                 await asyncio.sleep(0.01)
-            doomed.process.kill()
+            for process in [doomed.process, *psutil.Process(doomed.process.pid).children()]:
+                process.kill()
             doomed.process.wait()
             assert (await api.get(path.format(**reply)))["state"] == "running"
             lease = leases.find_one_and_delete({"_id": "runs"})  # spares the wait for it to lapse
