@@ -7,6 +7,7 @@ import pytest
 from pymongo import MongoClient
 from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
+from pymongo.message import _GetMore
 from pymongo.read_concern import ReadConcern
 
 from faults.processes import Node, until
@@ -105,6 +106,12 @@ async def test_an_export_waits_for_a_shard_that_has_yet_to_commit(testable, monk
         async with driver.session_of(testable, snapshot=True) as session:
             return [bson.decode_all(batch) async for batch in driver.raw_batches(revisions, session)]
 
+    def as_mongos_asks(*arguments, ask=_GetMore.as_command, **options):
+        command, database = ask(*arguments, **options)
+        command.pop("readConcern", None)
+        return command, database
+
+    monkeypatch.setattr(_GetMore, "as_command", as_mongos_asks)
     monkeypatch.setattr(driver, "_RAW_BATCH_ROWS", 2)
     tenant = Tenant(testable, "exported")
     revisions = tenant.revisions("entity")
