@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import bson
 import httpx
 
+from faults.processes import free_port, until
 from memorix_data.storage.layout import database_names
 
 CONTENT = "/api/data/content"
@@ -165,10 +165,9 @@ class Service:
     process: subprocess.Popen
     log: Path
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    def log_with(self, text):
+        """The log, once it holds the text. A line may be written after the reply that it belongs to."""
+        return until(f"{text!r} in the log", lambda: text in (log := self.log.read_text()) and log, 30)
 
 
 @contextmanager

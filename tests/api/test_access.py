@@ -214,9 +214,7 @@ async def test_no_key_or_record_content_reaches_the_log(admin, service):
         await api.send("POST", "/mcp", {"jsonrpc": "2.0", "id": "marker", "method": "marker"})
         await api.ok("DELETE", "/api/data/subject", objectType="things", recordId="s/k/marker")
         await api.get(AGENTS, headers={"x-request-id": "the-last-one"})
-    async with asyncio.timeout(30):
-        while "the-last-one" not in (log := service.log.read_text()):
-            await asyncio.sleep(0.05)
+    log = service.log_with("the-last-one")
     secrets = ("marker", ADMIN_KEY, api.headers["authorization"].split()[1])
     assert [each for each in secrets if each in log] == []
 

@@ -111,7 +111,8 @@ def test_a_refusal_has_its_status_and_the_error_as_details(served, query, option
 
 def test_a_call_is_logged_and_counted(served):
     served.ask(THINGS, x_request_id="mine")
-    [line] = [json.loads(each) for each in served.service.log.read_text().splitlines() if '"mine"' in each]
+    lines = served.service.log_with('"mine"').splitlines()
+    [line] = [json.loads(each) for each in lines if '"mine"' in each]
     assert (line["route"], line["status"], line["org"]) == ("/memorix.v1.Memorix/Query", 200, served.org)
     metrics = httpx.get(f"{served.service.url}/metrics", headers={"authorization": f"Bearer {ADMIN}"}).text
     assert 'route="/memorix.v1.Memorix/Query",status="200"' in metrics

@@ -25,7 +25,7 @@ def service(mongo_url, tmp_path_factory):
 
 def test_the_ready_line_gives_the_path(service):
     line = f"Memorix is ready at {service.url}/tools/memorix (API reference at /tools/memorix/docs)"
-    assert line in service.log.read_text()
+    assert line in service.log_with("is ready at")
 
 
 @pytest.mark.parametrize("stripped", [True, False])
