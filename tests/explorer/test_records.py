@@ -165,6 +165,7 @@ async def test_a_past_moment_lists_and_opens_the_revisions_of_that_time(page, vi
     await expect(page.locator(".notice")).to_contain_text("This is as it was true at 2025-04-01.")
     await expect(page.locator(".tree").first).to_contain_text("240000")
     await page.go_back()
+    await expect(page.locator(".grid")).to_contain_text("240000")
     await page.get_by_label("Time axis").select_option("tx")
     await page.get_by_role("button", name="Apply").click()
     await expect(page.locator(".empty")).to_contain_text("No record matches.")

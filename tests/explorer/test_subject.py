@@ -76,6 +76,21 @@ async def test_any_id_survives_a_link_and_back(page, visit, things):
     await expect(page.locator("tbody code")).to_have_text([f"s/k/{names[2]}"])
 
 
+async def test_a_page_that_arrives_late_leaves_the_focus_with_what_is_being_typed(page, visit, things):
+    async def type_meanwhile(route):
+        await page.get_by_label("Search").fill("late")
+        await route.continue_()
+
+    await things.batch([record("late")])
+    await visit(things, "records", type="things", text="late")
+    await page.get_by_role("link", name="late", exact=True).click()
+    await expect(page.locator("h1")).to_have_text("late")
+    await page.route("**/api/metadata/effective", type_meanwhile)
+    await page.go_back()
+    await expect(page.locator(".grid")).to_contain_text("late")
+    await expect(page.get_by_label("Search")).to_be_focused()
+
+
 async def test_values_are_shown_exactly(page, visit, things):
     data = {
         "max": 2**63 - 1,

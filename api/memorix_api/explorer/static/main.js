@@ -47,8 +47,8 @@ async function show() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const context = { api: new Api(here().org, signal), place: here() };
-  if (main.ariaBusy === "false")
-    left.set(shownEntry, { top: scrollY, link: document.activeElement.getAttribute("href") });
+  const used = document.activeElement;
+  if (main.ariaBusy === "false") left.set(shownEntry, { top: scrollY, link: used.getAttribute("href") });
   main.ariaBusy = "true";
   const content = await load(context).catch(refused);
   const before = left.get(history.state?.entry);
@@ -56,12 +56,13 @@ async function show() {
   if (before?.top) await allLoaded();
   if (signal.aborted) return;
   const focused = document.activeElement.id;
+  const movedOn = focused && document.activeElement !== used;
   drawFrame(context);
   fill(main, content).ariaBusy = "false";
   document.title = [main.querySelector("h1")?.textContent, context.place.org, "Memorix"]
     .filter(Boolean)
     .join(" · ");
-  settle(focused, before);
+  settle(focused, movedOn ? { top: before?.top } : before);
 }
 
 async function load(context) {
