@@ -29,6 +29,8 @@ def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
         f"--replSet={REPLICA_SET}",
         f"--keyFile={folder.key_file}",
         "--oplogSize=1024",  # MB; the default is a twentieth of the disk
+        # Percent of the cache. At the default of 5, a large run writes out a page for nearly every record.
+        "--wiredTigerEngineConfigString=eviction_dirty_target=20,eviction_dirty_trigger=40",
         "--quiet",
         "--slowOpSampleRate=0",  # the log of slow operations would quote records
         "--setParameter=enableLocalhostAuthBypass=false",
