@@ -27,6 +27,13 @@ _REQUEST_GRACE_SECONDS = 20
 log = structlog.get_logger()
 
 
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """None: uvicorn would take a Ctrl+C that follows the order to stop as one to drop its requests."""
+        yield
+
+
 def serve(settings: Settings, listener: socket.socket, pipe: Pipe) -> None:
     # Imported here, so that the background process stays small.
     from memorix_api.app import create_app
@@ -45,7 +52,7 @@ def serve(settings: Settings, listener: socket.socket, pipe: Pipe) -> None:
         timeout_keep_alive=75,  # longer than proxies and clients keep idle connections
         timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config)
 
     def stop() -> None:
         server.should_exit = True
@@ -87,7 +94,7 @@ def _supervised(pipe: Pipe, stop: Callable[[], None]) -> Iterator[None]:
         wait([pipe])
         stop()
 
-    signal.signal(signal.SIGTERM, lambda *_: stop())  # uvicorn raises it again, before the queues are drained
+    signal.signal(signal.SIGTERM, lambda *_: stop())
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 
 import httpx
@@ -188,6 +188,9 @@ def test_a_stop_finishes_the_queued_writes_and_ends_mongod_last(tmp_path, stop):
             else:
                 os.killpg(service.process.pid, signal.SIGINT)
             until("the port to close", lambda: not listens(worker))
+            if stop == "Ctrl+C":  # a worker may get its own signal after the first process has stopped it
+                worker.send_signal(signal.SIGINT)
+                assert not wait(writes, timeout=0.5).done
         finally:
             mongod.resume()
         assert [each.result() for each in writes] == [201] * 20
