@@ -17,8 +17,8 @@ from tests.shared import shipped_pack
 
 # The catalog alone answers these requests.
 ANSWERED_WITHOUT_READING = (
-    "/work/extend",
-    "/work/fail",
+    "/api/work/extend",
+    "/api/work/fail",
     "/views/{id:path}",
     "/land",
     "/sweep",
