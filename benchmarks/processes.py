@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from memorix_data.storage.embedded.folder import free_port
+
 
 @dataclass(frozen=True)
 class Server:
@@ -33,8 +35,7 @@ class Server:
 @contextmanager
 def serving(command: Sequence[str | Path], variables: Mapping[str, str], log: Path) -> Iterator[Server]:
     """Run `command`, in which `{port}` stands for a free port, until it accepts connections."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     arguments = [str(each).replace("{port}", str(port)) for each in command]
     with (
         log.open("wb") as output,

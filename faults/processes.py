@@ -1,7 +1,6 @@
 """The processes that the harness starts and kills. All listen on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -15,14 +14,10 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from faults.connection import LOOPBACK, Connection
+from memorix_data.storage.embedded.folder import free_port
 from memorix_data.storage.embedded.install import environment
 
 T = TypeVar("T")
-
-
-def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def until(what: str, probe: Callable[[], T | None], seconds: float = 120) -> T:

@@ -12,7 +12,8 @@ from pathlib import Path
 import bson
 import httpx
 
-from faults.processes import free_port, until
+from faults.processes import until
+from memorix_data.storage.embedded.folder import free_port
 from memorix_data.storage.layout import database_names
 
 CONTENT = "/api/data/content"

@@ -19,7 +19,8 @@ from grpc_tools import protoc
 
 from memorix_client import Client
 from memorix_data.format.limits import MIB, Limit
-from tests.service import drop_org, free_port, pack, record, running_service
+from memorix_data.storage.embedded.folder import free_port
+from tests.service import drop_org, pack, record, running_service
 
 ADMIN = "an-admin-key-that-is-long-enough-for-tests"
 UNBOUNDED = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]

@@ -17,7 +17,8 @@ from faults.connection import Connection
 from faults.journal import OBJECT_TYPE, PACK
 from faults.processes import Service, until
 from memorix_api.demo import DEMO_PACKS
-from tests.service import free_port, record
+from memorix_data.storage.embedded.folder import free_port
+from tests.service import record
 
 SERVE = [sys.executable, "-m", "memorix_api"]
 

@@ -13,10 +13,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from faults.processes import until
+from memorix_data.storage.embedded.folder import free_port
 from memorix_data.storage.embedded.sharing import Sharing
 from tests.api.agents import tool_call
 from tests.api.test_server import environment, serving
-from tests.service import free_port
 
 COMMAND = [sys.executable, "-c", "from memorix_cli.main import main; main()", "mcp"]
 

@@ -16,7 +16,8 @@ from memorix_data.services.feeds import ChangesRequest
 from memorix_data.settings import Settings
 from memorix_data.storage import driver
 from memorix_data.storage.embedded import find_mongod
-from tests.service import content_type, free_port, object_type, pack, record
+from memorix_data.storage.embedded.folder import free_port
+from tests.service import content_type, object_type, pack, record
 
 CHANGES = "/api/data/changes"
 PACK = pack(

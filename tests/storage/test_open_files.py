@@ -58,7 +58,8 @@ def test_an_import_is_refused_too_and_an_ensure_that_needs_no_file_is_not(answer
 
 def test_a_folder_that_is_over_the_limit_gets_a_sentence_at_start(answers, folder):
     start = (
-        "import resource, sys; from memorix_api.server import main; from tests.service import free_port\n"
+        "import resource, sys; from memorix_api.server import main\n"
+        "from memorix_data.storage.embedded.folder import free_port\n"
         "resource.setrlimit(resource.RLIMIT_NOFILE, (140, 140))\n"
         "sys.exit(main(data_dir=sys.argv[1], port=free_port()))"
     )
