@@ -19,6 +19,8 @@ _FIRST_DAY, _LAST_DAY = "0001-01-03", "9999-12-29"
 """A time on another day may be outside the years 1 to 9999 in some zone."""
 _STARTS_WITH_ITS_DAY = rf"\A(?!0001|9999)(?={IN_UTC}|.{{10}}\z){whole(TIME_PATTERN)}"
 """Its day in UTC. Matching is several times quicker than parsing."""
+_STARTS_WITH_ITS_MONTH = rf"\A(?!0001|9999)(?=.{{8}}(?:0[3-9]|1.|2[0-6])){whole(TIME_PATTERN)}"
+"""Its month in every zone: two offsets differ by less than two days."""
 _KEY_LENGTHS = {"hour": 24, "day": 10, "week": 10, "month": 7, "quarter": 7, "year": 4}
 _DECIMAL128 = Context(prec=34)
 
@@ -67,9 +69,11 @@ class TimeBucket:
             text = day if self.of_days else {"$cond": [captured(1, None), text, day]}
         key = {"$cond": [VALUE, {"$substrBytes": [VALUE, 0, _KEY_LENGTHS[self.unit]]}, ABSENT]}
         parsed = if_time(let(text, key))
-        if self.unit == "hour" or not (self.of_days or self.zone == "UTC"):
+        keeps_days = self.of_days or self.zone == "UTC"
+        if self.unit == "hour" or (self.unit in ("day", "week") and not keeps_days):
             return parsed
-        is_plain = if_text({"$regexMatch": {"input": VALUE, "regex": _STARTS_WITH_ITS_DAY}})
+        plain = _STARTS_WITH_ITS_DAY if keeps_days else _STARTS_WITH_ITS_MONTH
+        is_plain = if_text({"$regexMatch": {"input": VALUE, "regex": plain}})
         return {"$cond": [is_plain, {"$substrBytes": [VALUE, 0, _KEY_LENGTHS[self.unit]]}, parsed]}
 
     def start(self, key: str) -> str:

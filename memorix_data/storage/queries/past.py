@@ -28,14 +28,14 @@ def states(read: Read, source: Source, keys: JsonObject) -> Pipeline:
     if "$lte" in keys:
         bounds["$lt"] = f"{prefix}{keys['$lte']}\1"
     named = {} if source.record_ids is None else some(*({"_id": under(*route, n)} for n in source.record_ids))
-    group: JsonObject = {"_id": _ADDRESS, "record": {"$first": "$record"}}
+    group: JsonObject = {"_id": _ADDRESS, "record": {"$last": "$record"}}
     row: Json = "$record"
     if source.reads_first_valid:
         group["since"] = {"$min": "$validFrom"}
         row = {"$mergeObjects": [row, {FIRST_VALID.path[0]: "$since"}]}
     return [
         {"$match": every(named or {"_id": bounds}, read.at_moment())},
-        {"$sort": {"_id": -1}},
+        {"$sort": {"_id": 1}},
         {"$group": group},
         {"$replaceWith": row},
         *([{"$match": {"_id": keys}}] if named and keys else []),
