@@ -1,5 +1,9 @@
 """Siblings, references, sorted groups, envelope paths, and the warnings that stand for a silent zero."""
 
+from collections import Counter
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from memorix_data.operators.table import folded
@@ -22,6 +26,7 @@ async def api(module_api):
         pack(
             object_type("things", content_type(), notes, fields=fields),
             object_type("teams"),
+            object_type("moments", fields=[field("at", "datetime")]),
             abstractTypes=[abstract("Any", members, n="number", rows="array")],
         )
     )
@@ -111,6 +116,17 @@ async def test_a_variant_that_is_a_day_has_a_bucket_of_time(api):
     assert reply["groups"] == [{"key": [None], "count": 3}, {"key": ["2025-01-01"], "count": 2}]
     for each in notes:
         await api.delete(each, variant=each["data"]["kind"])
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Etc/GMT+12", "Europe/Oslo"])
+async def test_a_time_near_the_turn_of_a_month_counts_where_its_zone_has_it(api, zone):
+    days = ["02-25", "02-26", "02-27", "02-28", "03-01", "03-02", "03-03", "03-04"]
+    times = [f"2025-{day}T{hour}" for day in days for hour in ("00:00:00+23:59", "23:59:59-23:59")]
+    await store(api, "moments/snapshots", **{f"t{number}": {"at": at} for number, at in enumerate(times)})
+    query = {"find": "moments", "groupBy": [{"path": "at", "by": "month", "timeZone": zone}]}
+    months = Counter(f"{datetime.fromisoformat(at).astimezone(ZoneInfo(zone)):%Y-%m}-01" for at in times)
+    groups = (await api.post("/v1/query", query))["groups"]
+    assert {each["key"][0]: each["count"] for each in groups} == months
 
 
 async def test_mongodb_and_the_service_fold_case_alike(api):
