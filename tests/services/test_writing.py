@@ -251,6 +251,35 @@ async def test_random_json_comes_back_exactly_and_is_then_unchanged(api, value):
     assert (await api.write(stored))["status"] == "unchanged"
 
 
+ALIKE = st.recursive(
+    st.sampled_from([None, True, 1, 1.0, 0.0, -0.0, "1", "$_id"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["$id", "a.b", "a", "", "0"]), inner)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=40)
+@given(values=st.lists(ALIKE, min_size=3, max_size=3))
+async def test_rows_that_one_batch_changes_each_become_exactly_their_own(api, values):
+    """MongoDB works out how each differs from the last example's. The third is too large to go with them."""
+    datas = [
+        {"value": value, "example": repr(values), "padding": "x" * size}
+        for value, size in zip(values, (0, 2000, 40_000), strict=True)
+    ]
+    sent = [record(f"$alike-{number}", data) for number, data in enumerate(datas)]
+    await api.batch(sent)
+    assert json.dumps([(await api.read(each))["data"] for each in sent]) == json.dumps(datas)
+
+
+async def test_a_row_that_is_nested_as_deep_as_allowed_can_change(api):
+    for leaf in (1, 1.0):
+        data = json.loads('{"a":' * 63 + json.dumps(leaf) + "}" * 63)
+        await api.write(record("deep", data))
+        assert json.dumps((await api.read(record("deep")))["data"]) == json.dumps(data)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 async def test_a_body_as_windows_saves_it_is_read_like_any_other(api, encoding):
     body = json.dumps(record(encoding, {"word": "café"}), ensure_ascii=False, indent=1).replace("\n", "\r\n")

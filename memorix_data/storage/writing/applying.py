@@ -76,6 +76,7 @@ class _Applier:
         self.state = state
         self.writes = Writes()
         self._first_revisions: dict[Address, Revised] = {}
+        self._replaced: dict[ContentType, dict[str, RawBSONDocument]] = {}
         self._erased: set[Address] = set()
         self._relied_on: set[Address] = set()
         self._new_entries: dict[Address, JsonObject] = {}
@@ -92,7 +93,7 @@ class _Applier:
             if first.before is None:
                 self.writes.insert(self.tenant.rows(content_type), row)
             else:
-                self.writes.replace(self.tenant.rows(content_type), key, row)
+                self._replaced.setdefault(content_type, {})[key] = row
         self._list(effect)
         if is_foretold(valid_from := effect.entry["validFrom"], self.state.now):
             # The row itself shows this only until it is written again after that time.
@@ -207,6 +208,8 @@ class _Applier:
             )
 
     def finish(self, catalog: Catalog) -> None:
+        for content_type, rows in self._replaced.items():
+            self.writes.replace_all(self.tenant.rows(content_type), rows)
         for (clock, at, put_back), keys in self._observed.items():
             # An update that changes nothing conflicts with nothing, hence the count.
             change = {"$set" if put_back else "$max": {clock: at}, "$inc": {"touches": 1}}

@@ -15,6 +15,7 @@ from memorix_data.storage.driver import Client, Collection, Filter, Session
 
 _MOST_BYTES = 15 * MIB  # the driver refuses a command of over 16 MiB, its namespaces included
 _MOST_OPERATIONS = 50_000
+_REPLACED_AT_ONCE, _SMALL_BYTES = 250, 32 * 1024
 
 
 class Writes:
@@ -44,12 +45,25 @@ class Writes:
     ) -> None:
         self._add("update", collection, {"filter": {"_id": key}, "updateMods": document, "upsert": upsert})
 
+    def replace_all(self, collection: Collection, documents: Mapping[str, RawBSONDocument]) -> None:
+        """By key. One pipeline for many takes two thirds of the time, and the oplog gets only the changes."""
+        small = [key for key, each in documents.items() if len(each.raw) <= _SMALL_BYTES]
+        for key in documents.keys() - small:
+            self.replace(collection, key, documents[key])
+        for start in range(0, len(small), _REPLACED_AT_ONCE):
+            keys = small[start : start + _REPLACED_AT_ONCE]
+            place = {"$indexOfArray": [{"$literal": keys}, "$_id"]}
+            own = {"$arrayElemAt": [{"$literal": [documents[key] for key in keys]}, place]}
+            self.update_all(collection, {"_id": {"$in": keys}}, [{"$replaceWith": own}])
+
     def update(
         self, collection: Collection, key: str, change: JsonObject | list[JsonObject], *, upsert: bool = False
     ) -> None:
         self._add("update", collection, {"filter": {"_id": key}, "updateMods": change, "upsert": upsert})
 
-    def update_all(self, collection: Collection, where: Filter, change: JsonObject) -> None:
+    def update_all(
+        self, collection: Collection, where: Filter, change: JsonObject | list[JsonObject]
+    ) -> None:
         self._add("update", collection, {"filter": where, "updateMods": change, "multi": True})
 
     def delete_all(self, collection: Collection, where: Filter) -> None:
