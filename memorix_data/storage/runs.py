@@ -124,15 +124,17 @@ class Entry:
 
 
 async def journal(
-    tenant: Tenant, run_id: str, kind: str, after: Sequence[str] = ()
+    tenant: Tenant, run_id: str, kind: str, after: Sequence[str] = (), *, creations: bool = False
 ) -> AsyncGenerator[list[Entry], None]:
-    """A run's entries of one kind, in order. Each step is a short read of its own."""
+    """A run's entries of one kind, in order, or only its `creations`. Each step is a read of its own."""
     keys = under(run_id, kind)
     last = NUL.join((run_id, kind, *after))
-    options = {"sort": [("_id", 1)], "limit": _JOURNAL_STEP}
-    while found := await driver.find(tenant.journal, {"_id": keys | {"$gt": last}}, **options):
-        last = found[-1]["_id"]
-        yield [Entry(tuple(each["_id"].split(NUL, 5)[2:]), each) for each in found]
+    wanted = {"$cond": [{"$eq": ["$wasLive", False]}, "$$ROOT", "$$REMOVE"]} if creations else "$$ROOT"
+    gathered = {"_id": None, "last": {"$max": "$_id"}, "entries": {"$push": wanted}}
+    step: list[JsonObject] = [{"$sort": {"_id": 1}}, {"$limit": _JOURNAL_STEP}, {"$group": gathered}]
+    while found := await driver.aggregate(tenant.journal, [{"$match": {"_id": keys | {"$gt": last}}}, *step]):
+        last = found[0]["last"]
+        yield [Entry(tuple(each["_id"].split(NUL, 5)[2:]), each) for each in found[0]["entries"]]
 
 
 async def link_versions(

@@ -49,7 +49,8 @@ class Undoing:
         await fences.pin(tenant, None)  # a flush that found the run still open has now ended
         first, after = assignment.position or (0, [])
         for phase, (kind, is_wanted) in list(enumerate(_PHASES))[first:]:
-            async for entries in runs.journal(tenant, undo.run_id, kind, after if phase == first else ()):
+            resumed: Sequence[str] = after if phase == first else ()
+            async for entries in runs.journal(tenant, undo.run_id, kind, resumed, creations=phase == 0):
                 wanted = list(filter(is_wanted, entries))
                 for start in range(0, len(wanted), RUN_STEP):
                     some = wanted[start : start + RUN_STEP]
@@ -69,8 +70,9 @@ class Undoing:
             for each in catalog.content_types()
             if each.profile and not is_reversible(each)
         }
-        async for entries in runs.journal(Tenant(self.client, assignment.scope.org), undo.run_id, ROW):
-            if some := [each for each in entries if was_created(each.facts) and each.name[:2] in routes]:
+        tenant = Tenant(self.client, assignment.scope.org)
+        async for entries in runs.journal(tenant, undo.run_id, ROW, creations=True):
+            if some := [each for each in entries if each.name[:2] in routes]:
                 yield Step(partial(_rows, undo, some), None)
 
 
