@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
 import sys
@@ -23,6 +24,8 @@ from memorix_data.settings import Settings
 Pipe: TypeAlias = "Connection[str | None, None]"
 
 _REQUEST_GRACE_SECONDS = 20
+_BACKGROUND_NICENESS = 10
+"""Requests come first on busy cores. Any nicer, and a starved run would keep its records locked for long."""
 
 log = structlog.get_logger()
 
@@ -76,6 +79,8 @@ def serve(settings: Settings, listener: socket.socket, pipe: Pipe) -> None:
 def do_duties(settings: Settings, pipe: Pipe) -> None:
     observability.configure(settings)
     stopped = threading.Event()
+    if sys.platform != "win32":
+        os.nice(_BACKGROUND_NICENESS)
 
     async def work() -> None:
         async with Runtime.open(settings, Duties.WRITING):

@@ -16,6 +16,16 @@ from memorix_data.storage.open_files import RAISE_THE_LIMIT
 REPLICA_SET = "memorix"
 _STOP_SECONDS = 60
 _LOG_BYTES = 16 * 2**20
+_EVICTION = (
+    # Percent of the cache. At the default of 5, a large run writes out a page for nearly every record.
+    "eviction_dirty_target=20",
+    "eviction_dirty_trigger=40",
+    "eviction_updates_target=19",
+    "eviction_updates_trigger=38",
+    # By default, a checkpoint begins with four threads that write pages out and take every core.
+    "eviction_checkpoint_target=0",
+    "eviction=(threads_min=1,threads_max=1)",
+)
 
 
 def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
@@ -29,8 +39,8 @@ def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
         f"--replSet={REPLICA_SET}",
         f"--keyFile={folder.key_file}",
         "--oplogSize=1024",  # MB; the default is a twentieth of the disk
-        # Percent of the cache. At the default of 5, a large run writes out a page for nearly every record.
-        "--wiredTigerEngineConfigString=eviction_dirty_target=20,eviction_dirty_trigger=40",
+        f"--wiredTigerEngineConfigString={','.join(_EVICTION)}",
+        "--zstdDefaultCompressionLevel=1",  # at the default of 6, writing pages out holds up requests
         "--quiet",
         "--slowOpSampleRate=0",  # the log of slow operations would quote records
         "--setParameter=enableLocalhostAuthBypass=false",
