@@ -112,16 +112,17 @@ def _scalar_problem(value: Json) -> str | None:
 
 def same(left: Json, right: Json) -> bool:
     """Whether two values are one JSON value, key order aside. `1`, `1.0` and `true` all differ."""
-    return bool(left == right) and _same_types(left, right)
+    return bool(left == right) and same_types(left, right)
 
 
-def _same_types(left: Json, right: Json) -> bool:
+def same_types(left: Json, right: Json) -> bool:
+    """The rest of `same`, for values that Python finds equal."""
     if left is right:
         return True
     if isinstance(left, dict):
-        return all(type(value) is str or _same_types(value, right[key]) for key, value in left.items())
+        return all(type(value) is str or same_types(value, right[key]) for key, value in left.items())
     if isinstance(left, list):
-        return all(type(value) is str or _same_types(value, right[n]) for n, value in enumerate(left))
+        return all(type(value) is str or same_types(value, right[n]) for n, value in enumerate(left))
     return type(left) is type(right)
 
 

@@ -23,9 +23,9 @@ class Budget:
     """One run's allowance, and its notes. Expressions pay before they build, so a refused run stays small."""
 
     __slots__ = (
-        "_characters",
         "_steps",
         "caution",
+        "characters_left",
         "spelt_a_whole_decimal",
         "warnings",
         "whole_decimals_as_integers",
@@ -39,11 +39,11 @@ class Budget:
         """What the output under way has lost. It becomes a warning at that output's place."""
         self.warnings: list[Issue] = []
         self._steps = MOST_STEPS
-        self._characters = MOST_CHARACTERS
+        self.characters_left = MOST_CHARACTERS
 
     @property
     def characters_spent(self) -> int:
-        return MOST_CHARACTERS - self._characters
+        return MOST_CHARACTERS - self.characters_left
 
     def spend_steps(self, steps: int) -> None:
         self._steps -= steps
@@ -51,8 +51,8 @@ class Budget:
             raise EvaluationError(f"the mapping takes more than {MOST_STEPS:,} steps on one input")
 
     def spend_characters(self, characters: int) -> None:
-        self._characters -= characters
-        if self._characters < 0:
+        self.characters_left -= characters
+        if self.characters_left < 0:
             raise EvaluationError(
                 f"the mapping handles more than {MOST_CHARACTERS:,} characters on one input"
             )

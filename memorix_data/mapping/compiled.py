@@ -7,7 +7,9 @@ from memorix_data.errors import Code, Issue, MemorixError, pointer
 from memorix_data.format.paths import parse_path
 from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.mapping.budget import Budget, EvaluationError, size_of
-from memorix_data.mapping.operations import Evaluator, compile_expression, is_long_form
+from memorix_data.mapping.operations import Evaluator, Read, compile_expression, is_long_form
+
+_SMALL = frozenset({int, float, bool})
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +17,8 @@ class _Output:
     path: str
     evaluate: Evaluator
     required: bool
+    copies: str | None = None
+    """The input's key, if it only reads that."""
 
     def value(self, source: Json, budget: Budget) -> Json:
         try:
@@ -62,11 +66,17 @@ class CompiledMapping:
     def execute(self, source: Json, budget: Budget | None = None) -> JsonObject:
         """Each output that has a value. Raises `MAPPING_FAILED` for the first that fails."""
         budget = budget or Budget()
-        return {
-            name: value
-            for name, output in self._forward.items()
-            if (value := output.value(source, budget)) is not MISSING
-        }
+        fields = source if type(source) is dict else {}
+        values = {}
+        for name, output in self._forward.items():
+            # Most outputs copy a text or a number, and evaluating them would take three times as long.
+            value = fields.get(output.copies)
+            if type(value) is str and len(value) <= budget.characters_left:
+                budget.characters_left -= len(value)
+            elif type(value) not in _SMALL and (value := output.value(source, budget)) is MISSING:
+                continue
+            values[name] = value
+        return values
 
     def output(self, name: str, source: Json, budget: Budget | None = None) -> Json:
         """One output, or MISSING, whatever becomes of the others."""
@@ -119,6 +129,6 @@ def compile_mapping(declaration: JsonObject) -> CompiledMapping:
 
 
 def _forward(name: str, entry: JsonObject) -> _Output:
-    if is_long_form(entry):
-        return _Output(name, compile_expression(entry["expr"]), entry.get("required", False))
-    return _Output(name, compile_expression(entry), required=False)
+    node, required = (entry["expr"], entry.get("required", False)) if is_long_form(entry) else (entry, False)
+    path = Read.model_validate(node).segments if node["op"] == "path" else ()
+    return _Output(name, compile_expression(node), required, path[0] if len(path) == 1 else None)

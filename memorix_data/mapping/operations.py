@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from memorix_data.format.paths import parse_path, value_at
+from memorix_data.format.paths import Path, parse_path, value_at
 from memorix_data.format.shapes import Shape, Text, suggestion
 from memorix_data.format.values import MISSING, Json, JsonObject
 from memorix_data.mapping.budget import Budget, EvaluationError, check_item_count, size_of
@@ -102,10 +102,12 @@ def _paid_items(value: Json, steps_each: int, budget: Budget) -> list[Json]:
 class Read(Operation):
     path: Text
 
+    @property
+    def segments(self) -> Path:
+        return () if self.path == "$" else parse_path(self.path.removeprefix("$."))
+
     def compile(self) -> Evaluator:
-        path = () if self.path == "$" else parse_path(self.path.removeprefix("$."))
-        if len(path) == 1 and not (key := path[0]).isdigit():
-            return lambda current, _: current.get(key, MISSING) if isinstance(current, dict) else MISSING
+        path = self.segments
         return lambda current, _: value_at(current, path)
 
 

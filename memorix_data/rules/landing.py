@@ -7,7 +7,7 @@ from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.paths import Path, field_at, parse_path, value_at, with_value
 from memorix_data.format.times import Instant, parse_instant
-from memorix_data.format.values import MISSING, Json, JsonObject, same
+from memorix_data.format.values import MISSING, Json, JsonObject, same_types
 from memorix_data.mapping import Budget
 from memorix_data.metadata.catalog import ContentType, DeclaredMapping
 from memorix_data.metadata.visible import Visible
@@ -273,11 +273,12 @@ class Land(Change):
         """Whether the row plainly has all that would land. Most of a feed that is landed again ends here."""
         if not self.lander.is_plain or field_at(row, _ORIGIN) != self.lander.source_id:
             return False
+        data = row["data"]
         for path, value in self.values:
-            held = value_at(row, path)
-            if held != value or not (type(value) is str or same(held, value)):
+            held = data.get(path[1], MISSING) if len(path) == 2 and path[0] == "data" else value_at(row, path)
+            if held != value or not (type(value) is str or same_types(held, value)):
                 return False
-        return all(value_at(row, path) is MISSING for path in self.absent)
+        return not self.absent or all(value_at(row, path) is MISSING for path in self.absent)
 
 
 @dataclass(slots=True)
