@@ -97,6 +97,11 @@ def snapshot(client: Client) -> None:
         client.journal.snapshots.append(Snapshot(reply["atTxTime"], accounts))
 
 
+def count(client: Client) -> None:
+    """A plain query. Only its status is judged: a replaced primary may answer it."""
+    client.ask("POST", "/v1/query", {"find": f"{OBJECT_TYPE}/accounts", "count": True})
+
+
 def name(client: Client) -> None:
     """Six records compete for four unique values."""
     key, value = ("names", f"holder{client.random.randrange(6)}"), client.random.choice("abcd")
@@ -137,6 +142,7 @@ PAUSES: dict[Role, float] = {
     land: 0.6,
     transfer: 0.3,
     snapshot: 0.6,
+    count: 0.6,
     name: 0.3,
     analyse: 0.5,
     search: 5,

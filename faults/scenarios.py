@@ -40,6 +40,7 @@ SCENARIOS = {
         Dose(Strike.kill_in_move, 5),
         Dose(Strike.cut_in_move, 5),
         Dose(Strike.delay_shards, 5),
+        Dose(Strike.cut_shard, 2, (LONG, LONG)),
         Dose(Strike.cut_worker, 4),
         Dose(Strike.delay_worker, 4),
         Dose(Strike.pause_worker, 4),

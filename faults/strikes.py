@@ -151,6 +151,12 @@ class Strike:
         with network.tapped(delay):
             time.sleep(self.seconds + 2)
 
+    def cut_shard(self) -> None:
+        """Its members reach only each other, while `mongos` goes on answering."""
+        members = {each.pid for each in self.deployment.members}
+        with self.deployment.network.silenced(lambda ends: len(ends & members) == 1):
+            time.sleep(self.seconds)
+
     def kill_in_move(self) -> None:
         self._in_a_move(self._killed)
 

@@ -52,7 +52,7 @@ PATIENCE_SECONDS = 13
 """A caller hears of an unreachable database after this long at most."""
 
 _READ_LIMITS = ReadLimits()
-_PING_SECONDS = 3
+_PROBE_SECONDS = 2
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
 _RAW_BATCH_ROWS = 4096
@@ -220,13 +220,33 @@ def read_permit(collection: Collection, line: _Line) -> AbstractAsyncContextMana
     """One of an org's few places for reads. Each kind has its own line, so scans do not hold up the rest."""
 
     async def diagnose() -> MemorixError:
-        try:
-            await asyncio.wait_for(collection.database.command("ping"), _PING_SECONDS)
-        except (PyMongoError, TimeoutError):
+        if await _is_silent(collection):
             return unavailable()
         return MemorixError(Code.BUSY, "This org has too many reads under way.")
 
     return _READ_LIMITS.permit((collection.database.name.rpartition("-")[0], line), diagnose)
+
+
+@asynccontextmanager
+async def reading(collection: Collection, line: _Line) -> AsyncIterator[None]:
+    """A read in its line, run `patiently`. One whose time ran out on a silent shard met an outage."""
+    async with read_permit(collection, line), patiently():
+        try:
+            yield
+        except ExecutionTimeout as error:
+            if await _is_silent(collection):
+                raise unavailable() from error
+            raise
+
+
+async def _is_silent(collection: Collection) -> bool:
+    """`mongos` answers a ping by itself, but asks every shard of a collection for its size."""
+    try:
+        size = collection.estimated_document_count(maxTimeMS=_PROBE_SECONDS * 1000)
+        await asyncio.wait_for(size, _PROBE_SECONDS)
+    except (PyMongoError, TimeoutError):
+        return True
+    return False
 
 
 async def find(collection: Collection, where: Filter, **options: Any) -> list[JsonObject]:
@@ -234,7 +254,7 @@ async def find(collection: Collection, where: Filter, **options: Any) -> list[Js
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:  # a transaction needs the error labels to know what it may retry
         return await _drain(cursor)
-    async with read_permit(collection, "keys"), patiently():
+    async with reading(collection, "keys"):
         return await _drain(cursor)
 
 
@@ -249,7 +269,7 @@ async def aggregate(collection: Collection, pipeline: Sequence[Filter], **option
     cursor = collection.aggregate(pipeline, batchSize=_WHOLE_BATCH, maxTimeMS=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:
         return await _drain(cursor)
-    async with read_permit(collection, "queries"), patiently():
+    async with reading(collection, "queries"):
         return await _drain(cursor)
 
 
@@ -274,7 +294,7 @@ async def _batches(
 ) -> AsyncGenerator[list[JsonObject], None]:
     try:
         while cursor.alive:
-            async with read_permit(collection, line), patiently():
+            async with reading(collection, line):
                 batch, size = await _take(cursor, _BATCH_BYTES, _BATCH_ROWS)
             if size > LARGE_BYTES:
                 yield await in_turn(partial(decode_all, batch))
@@ -339,7 +359,7 @@ async def find_within(collection: Collection, where: Filter, budget: int, **opti
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
     if options.get("session") is not None:
         return await _fill(cursor, budget)
-    async with read_permit(collection, "keys"), patiently():
+    async with reading(collection, "keys"):
         return await _fill(cursor, budget)
 
 
@@ -367,7 +387,7 @@ async def find_page(
     cursor: Any = collection.find(where, **options)
     page = Page([], 0, False)
     while cursor.alive and page.size <= budget:
-        async with read_permit(collection, "keys"), patiently():
+        async with reading(collection, "keys"):
             taken, size = await _take(cursor, min(_BATCH_BYTES, budget - page.size))
         page.size += size
         if packed and page.size > LARGE_BYTES:

@@ -81,6 +81,21 @@ async def test_a_lease_whose_wait_for_a_majority_is_interrupted_is_asked_for_aga
     assert await Lease(testable, "job", "me").hold(10)
 
 
+@pytest.mark.parametrize(
+    ("silent", "code"),
+    [(["aggregate"], "QUERY_TOO_EXPENSIVE"), (["aggregate", "count"], "STORAGE_UNAVAILABLE")],
+)
+async def test_a_read_that_runs_out_of_time_is_an_outage_if_a_trivial_one_does_too(testable, silent, code):
+    timed_out = {"failCommands": silent, "errorCode": 50, "appName": driver.APPLICATION}
+    await testable.admin.command(
+        "configureFailPoint", "failCommand", mode={"times": len(silent)}, data=timed_out
+    )
+    tenant = Tenant(testable, "silent")
+    with pytest.raises(MemorixError) as refusal:
+        await Read(tenant).count(tenant.directory, [])
+    assert refusal.value.code.name == code
+
+
 async def test_a_read_of_the_past_waits_for_a_shard_that_has_yet_to_commit(testable, monkeypatch):
     async def sharded(_):
         return driver.Deployment(sharded=True, has_bulk_write=True)

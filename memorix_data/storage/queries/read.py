@@ -14,7 +14,7 @@ from memorix_data.grammar.query import PRESENT
 from memorix_data.grammar.shapes import Moment
 from memorix_data.storage import driver
 from memorix_data.storage.codec import decode
-from memorix_data.storage.driver import READ_SECONDS, Collection, patiently, too_expensive
+from memorix_data.storage.driver import READ_SECONDS, Collection, too_expensive
 from memorix_data.storage.layout import Tenant
 
 Pipeline: TypeAlias = list[JsonObject]
@@ -84,7 +84,7 @@ class Read:
     async def explain(self, collection: Collection, pipeline: Pipeline) -> JsonObject:
         """Run the pipeline, and tell how MongoDB did it."""
         command = {"aggregate": collection.name, "pipeline": pipeline, "cursor": {}}
-        async with driver.read_permit(collection, "queries"), patiently():
+        async with driver.reading(collection, "queries"):
             reply = await collection.database.command(
                 {"explain": command, "verbosity": "executionStats", "maxTimeMS": self.milliseconds_left()},
                 codec_options=collection.codec_options,
