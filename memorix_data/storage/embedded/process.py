@@ -1,6 +1,8 @@
 """Starting and ending the mongod process."""
 
 import json
+import math
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -16,15 +18,14 @@ from memorix_data.storage.open_files import RAISE_THE_LIMIT
 REPLICA_SET = "memorix"
 _STOP_SECONDS = 60
 _LOG_BYTES = 16 * 2**20
+_EVICTORS = min(4, math.ceil((os.cpu_count() or 1) / 2))
 _EVICTION = (
     # Percent of the cache. At the default of 5, a large run writes out a page for nearly every record.
     "eviction_dirty_target=20",
     "eviction_dirty_trigger=40",
-    "eviction_updates_target=19",
-    "eviction_updates_trigger=38",
-    # By default, a checkpoint begins with four threads that write pages out and take every core.
+    # By default, a checkpoint begins by writing pages out on four threads, which may be all the cores.
     "eviction_checkpoint_target=0",
-    "eviction=(threads_min=1,threads_max=1)",
+    f"eviction=(threads_min={_EVICTORS},threads_max={_EVICTORS})",
 )
 
 
