@@ -123,14 +123,20 @@ class Entry:
     facts: JsonObject
 
 
+CREATED: JsonObject = {"$eq": ["$wasLive", False]}
+REVISED: JsonObject = {"$ne": [{"$type": "$first"}, "missing"]}
+TIMED: JsonObject = {"$ne": [{"$type": "$timeLeft"}, "missing"]}
+ALTERED: JsonObject = {"$and": [{"$not": [CREATED]}, {"$or": [REVISED, TIMED]}]}
+
+
 async def journal(
-    tenant: Tenant, run_id: str, kind: str, after: Sequence[str] = (), *, creations: bool = False
+    tenant: Tenant, run_id: str, kind: str, wanted: JsonObject, after: Sequence[str] = ()
 ) -> AsyncGenerator[list[Entry], None]:
-    """A run's entries of one kind, in order, or only its `creations`. Each step is a read of its own."""
+    """A run's entries of one kind that are `wanted`, in order. Each step is a short read of its own."""
     keys = under(run_id, kind)
     last = NUL.join((run_id, kind, *after))
-    wanted = {"$cond": [{"$eq": ["$wasLive", False]}, "$$ROOT", "$$REMOVE"]} if creations else "$$ROOT"
-    gathered = {"_id": None, "last": {"$max": "$_id"}, "entries": {"$push": wanted}}
+    entries = {"$push": {"$cond": [wanted, "$$ROOT", "$$REMOVE"]}}
+    gathered = {"_id": None, "last": {"$max": "$_id"}, "entries": entries}
     step: list[JsonObject] = [{"$sort": {"_id": 1}}, {"$limit": _JOURNAL_STEP}, {"$group": gathered}]
     while found := await driver.aggregate(tenant.journal, [{"$match": {"_id": keys | {"$gt": last}}}, *step]):
         last = found[0]["last"]

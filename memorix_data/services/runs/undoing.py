@@ -1,6 +1,6 @@
 """The steps of an undo, which walk the journal of the run that is taken back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -28,15 +28,7 @@ from memorix_data.storage.runs import Entry
 from memorix_data.storage.writing import fences
 
 # What the run created goes first, which frees its unique values. Links come last, since they need their ends.
-_PHASES: list[tuple[str, Callable[[Entry], bool]]] = [
-    (ROW, lambda entry: was_created(entry.facts)),
-    (
-        ROW,
-        lambda entry: not was_created(entry.facts) and ("first" in entry.facts or "timeLeft" in entry.facts),
-    ),
-    (LINK, lambda entry: "first" in entry.facts),
-    (SWEEP, lambda entry: "timeLeft" in entry.facts),
-]
+_PHASES = [(ROW, runs.CREATED), (ROW, runs.ALTERED), (LINK, runs.REVISED), (SWEEP, runs.TIMED)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +40,11 @@ class Undoing:
         tenant, undo = Tenant(self.client, assignment.scope.org), _undo(assignment)
         await fences.pin(tenant, None)  # a flush that found the run still open has now ended
         first, after = assignment.position or (0, [])
-        for phase, (kind, is_wanted) in list(enumerate(_PHASES))[first:]:
+        for phase, (kind, wanted) in list(enumerate(_PHASES))[first:]:
             resumed: Sequence[str] = after if phase == first else ()
-            async for entries in runs.journal(tenant, undo.run_id, kind, resumed, creations=phase == 0):
-                wanted = list(filter(is_wanted, entries))
-                for start in range(0, len(wanted), RUN_STEP):
-                    some = wanted[start : start + RUN_STEP]
+            async for entries in runs.journal(tenant, undo.run_id, kind, wanted, resumed):
+                for start in range(0, len(entries), RUN_STEP):
+                    some = entries[start : start + RUN_STEP]
                     if kind == LINK:
                         async for step in _link_steps(tenant, phase, some):
                             yield step
@@ -71,7 +62,7 @@ class Undoing:
             if each.profile and not is_reversible(each)
         }
         tenant = Tenant(self.client, assignment.scope.org)
-        async for entries in runs.journal(tenant, undo.run_id, ROW, creations=True):
+        async for entries in runs.journal(tenant, undo.run_id, ROW, runs.CREATED):
             if some := [each for each in entries if each.name[:2] in routes]:
                 yield Step(partial(_rows, undo, some), None)
 
