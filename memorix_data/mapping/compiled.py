@@ -70,12 +70,13 @@ class CompiledMapping:
         values = {}
         for name, output in self._forward.items():
             # Most outputs copy a text or a number, and evaluating them would take three times as long.
-            value = fields.get(output.copies)
+            value = fields.get(output.copies) if output.copies else None
             if type(value) is str and len(value) <= budget.characters_left:
                 budget.characters_left -= len(value)
-            elif type(value) not in _SMALL and (value := output.value(source, budget)) is MISSING:
-                continue
-            values[name] = value
+            elif type(value) not in _SMALL:
+                value = output.value(source, budget)
+            if value is not MISSING:
+                values[name] = value
         return values
 
     def output(self, name: str, source: Json, budget: Budget | None = None) -> Json:

@@ -1,4 +1,4 @@
-"""Rows as they stood at a past moment, resolved a window of keys at a time so that nothing spills to disk."""
+"""Rows as they stood at a past moment, resolved a window of keys at a time so that only large ones spill."""
 
 import asyncio
 from collections import deque
