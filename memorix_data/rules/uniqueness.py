@@ -7,6 +7,7 @@ Of the rows that shared a value before the rule, the first in address order hold
 import hashlib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
@@ -142,6 +143,29 @@ class Holders:
 
     def _holds(self, address: Address, value: UniqueValue) -> bool:
         return value in values_in(value.route, address, self._slots[address].live)
+
+
+class Foreseen:
+    """What the steps of a dry run have done to unique values, since each of them is rolled back."""
+
+    def __init__(self) -> None:
+        self._held: dict[Address, set[bytes]] = {}
+        """Their digests, for each row in which they have changed."""
+        self._takers: dict[bytes, Address] = {}
+
+    def note(self, effects: Iterable[Effect]) -> None:
+        for each in effects:
+            if isinstance(each, Revised | Erased) and each.content_type.unique:
+                of = partial(values_in, each.content_type, each.address)
+                values = of(each.row) if isinstance(each, Revised) else []
+                if isinstance(each, Erased) or each.address in self._held or values != of(each.before):
+                    held = self._held[each.address] = {value.digest for value in values}
+                    self._takers |= dict.fromkeys(held, each.address)
+
+    def holders(self, value: UniqueValue, stored: Iterable[Address]) -> list[Address]:
+        taker = self._takers.get(value.digest)
+        taken = [taker] if taker and value.digest in self._held[taker] else []
+        return [each for each in stored if each not in self._held] + taken
 
 
 class EndState:

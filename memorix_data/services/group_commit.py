@@ -14,6 +14,7 @@ from memorix_data.format.limits import Limit
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.rules.commands import Command, Outcome, Result
 from memorix_data.rules.runs import Part
+from memorix_data.rules.uniqueness import Foreseen
 from memorix_data.rules.visibility import shown
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.writing.commit import commit
@@ -71,6 +72,7 @@ class Job:
     """Also done once its caller has given up or gone. No command of the job then starts to commit."""
     atomic: bool = False
     """Also true of an atomic request that only runs dry."""
+    foreseen: Foreseen | None = None
 
     def shares_flush_with(self, other: "Job") -> bool:
         return self.mode.shares_flush and other.mode.shares_flush and self.catalog is other.catalog
@@ -157,6 +159,7 @@ class Queue:
                     atomic=first.atomic,
                     dry=mode is Mode.DRY,
                     parts={n: ticket.part for n, ticket in enumerate(tickets) if ticket.part},
+                    foreseen=first.foreseen,
                 )
             except Withdrawn:
                 continue
@@ -194,7 +197,7 @@ def _halves(tickets: list[Ticket], mode: Mode) -> tuple[list[Ticket], list[Ticke
     if mode is not Mode.DRY:
         half = len(tickets) // 2 if mode.shares_flush else 0
         return tickets[:half], tickets[half:]
-    # One half of a dry run does not see the other's effects, so a subject's commands stay together.
+    # One half of a dry run does not see the other's rows, so a subject's commands stay together.
     subjects = list(dict.fromkeys(ticket.command.record_ids for ticket in tickets))
     early = set(subjects[: len(subjects) // 2])
     head = [ticket for ticket in tickets if ticket.command.record_ids in early]

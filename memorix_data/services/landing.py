@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 import orjson
@@ -31,6 +32,7 @@ from memorix_data.rules.observation import (
 from memorix_data.rules.requests import CompleteRequest, LandRequest, SweepRequest
 from memorix_data.rules.sweep_times import NoteSweep
 from memorix_data.rules.sweeping import MAPPING_ID, Sweep, is_spared, orphan_warnings, speaks_for
+from memorix_data.rules.uniqueness import Foreseen
 from memorix_data.rules.visibility import shown
 from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
@@ -63,11 +65,11 @@ class Landing:
         results: dict[int, Result] = {}
         previews: dict[int, JsonObject] = {}
         room, turn = Limit.PAGE.most, repeats.first_turn
+        foreseen = Foreseen() if request.dry_run else None
+        submit = partial(self._writer.submit, run_id=request.run_id, foreseen=foreseen)
         while turn:
             for step in _dry_steps(turn) if request.dry_run else steps(sorted(chain.from_iterable(turn))):
-                landed = await self._writer.submit(
-                    scope, payloads.plan(step), mode, admitted=bool(results), run_id=request.run_id
-                )
+                landed = await submit(scope, payloads.plan(step), mode, admitted=bool(results))
                 for index, each in zip(step, landed, strict=True):
                     results[index] = each
                     if isinstance(each, Outcome) and each.row:

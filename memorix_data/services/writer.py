@@ -10,6 +10,7 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Outcome, Result, RowCommand
 from memorix_data.rules.runs import Part, Refused, RunRefusal
+from memorix_data.rules.uniqueness import Foreseen
 from memorix_data.scope import Scope
 from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.group_commit import Job, Mode, Queue, Ticket
@@ -54,6 +55,7 @@ class Writer:
         admitted: bool = False,
         run_id: str | None = None,
         carried: bool = False,
+        foreseen: Foreseen | None = None,
     ) -> list[Result]:
         """Run commands in order. Once this returns, what they did is on a majority and journaled.
 
@@ -61,6 +63,7 @@ class Writer:
         It waits for as long as the database answers. Once it has raised or been cancelled, none of the
         commands starts to commit. They belong to the run `run_id`, but for those that name another; a run
         that takes no more refuses the whole request. The service's own steps of a run are `carried`.
+        The steps of one dry run share what they have `foreseen`.
         """
         part = Part(run_id, scope, carried) if run_id else None
         results: dict[int, Result] = {}
@@ -82,7 +85,9 @@ class Writer:
             if tickets:
                 # An atomic request with a fault already still runs dry, so that every fault is reported.
                 run_as = Mode.DRY if mode is Mode.ATOMIC and results else mode
-                job = Job(visible.catalog, run_as, list(tickets.values()), done, mode is Mode.ATOMIC)
+                job = Job(
+                    visible.catalog, run_as, list(tickets.values()), done, mode is Mode.ATOMIC, foreseen
+                )
                 await self._commit(scope.org, job, admitted)
             untouched = not admitted and not any(ticket.result for ticket in tickets.values())
             for index, ticket in tickets.items():

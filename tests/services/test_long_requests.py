@@ -1,6 +1,7 @@
 """Requests that take long, and those that nobody waits for any more."""
 
 import asyncio
+import itertools
 import json
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from memorix_data.storage import driver
 from memorix_data.storage.writing import commit, transactions
 from memorix_data.storage.writing.writes import Writes
 from tests.api.agents import tool_call
-from tests.service import CONTENT, pack, record
+from tests.service import CONTENT, Api, address, pack, record
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +166,7 @@ async def test_work_that_outlives_its_transaction_is_halved_or_told_the_limit(
     api, runtime, monkeypatch, before_sending
 ):
     monkeypatch.setattr(Limit.TRANSACTION, "most", 0)
-    monkeypatch.setattr(transactions, "_SUSPICIOUS_SECONDS", 0)
+    monkeypatch.setattr(transactions, "_WASTED_SECONDS", 0)
     doomed = [True, True]
 
     async def expire(session):
@@ -178,3 +179,33 @@ async def test_work_that_outlives_its_transaction_is_halved_or_told_the_limit(
     refusal = await api.refused("POST", f"{CONTENT}/batch", {"items": items, "atomic": True})
     assert refusal["status"] == 413 and "transaction limit" in refusal["message"]
     assert (await api.batch(items))["counts"]["created"] == 2
+
+
+async def test_a_record_that_is_written_faster_than_a_batch_commits_does_not_keep_it_out(
+    api, workers, monkeypatch
+):
+    items, load = [record(f"busy-{n}", {"n": n}) for n in range(16)], commit.load_state
+    await api.batch(items)
+    laps = itertools.count()
+
+    async def overtaken(tenant, commands, *more):
+        state = await load(tenant, commands, *more)
+        if len(commands) > 2:
+            await Api(workers[0], api.org).patch(items[9], set={"data.lap": next(laps)})
+        return state
+
+    monkeypatch.setattr(commit, "load_state", overtaken)
+    monkeypatch.setattr(transactions, "_WASTED_SECONDS", 0.03)
+    patches = [{"op": "patch", **address(each), "set": {"data.seen": True}} for each in items]
+    assert (await api.batch(patches))["counts"]["updated"] == 16
+    assert (await api.read(items[9]))["data"] == {"n": 9, "lap": next(laps) - 1, "seen": True}
+
+
+async def test_a_dry_run_does_not_wait_for_a_record_that_is_being_written(api, runtime):
+    await api.write(record("locked", {"locked": 1}))
+    rows = runtime.client[f"{api.org}-memorix-entity"]["things-snapshots"]
+    request = {"find": "things", "where": {"locked": {"$eq": 1}}, "set": {"data.n": 2}, "maxRecords": 1}
+    async with await runtime.client.start_session() as writing, writing.start_transaction():
+        await rows.update_one({"data.locked": 1}, {"$set": {"data.n": 1}}, session=writing)
+        async with asyncio.timeout(transactions._ABANDONED_SECONDS):
+            assert (await api.post("/api/data/update", request | {"dryRun": True}))["counts"]["updated"] == 1

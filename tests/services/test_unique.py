@@ -10,7 +10,8 @@ from memorix_data.rules.expiring import Expire
 from memorix_data.scope import Scope
 from memorix_data.storage.writing.unique import UniqueGuard
 from tests.service import CONTENT, Api, address, collections_holding, content_type, object_type, pack, record
-from tests.services.runs.running import counted, undo
+from tests.services.runs.running import UPDATE, counted, ended, failed, undo
+from tests.services.test_landing import mapping, path
 
 BATCH = f"{CONTENT}/batch"
 
@@ -28,7 +29,8 @@ PACK = pack(
         content_type("notes", {"mode": "tracked", "keepBody": True}, discriminator={"path": "data.kind"}),
         content_type("hidden", "logical", expires={"path": "data.until"}),
         fields=[field("v"), field("at", "datetime"), field("day", "date"), field("a\\.b.$c"), field("in.v")],
-    )
+    ),
+    mappings=[mapping("feed", "source", "things", {"data.v": path("v")})],
 )
 
 
@@ -118,7 +120,7 @@ async def test_an_atomic_batch_is_judged_on_what_it_leaves(api):
 
 @pytest.mark.parametrize("route", ["things/snapshots", "things/hidden"])
 async def test_a_delete_frees_the_value_and_a_restore_has_to_take_it_again(api, route):
-    old, new = record("old", {"v": "passed on"}, route), record("new", {"v": "passed on"}, route)
+    old, new = record("old", {"v": "handed over"}, route), record("new", {"v": "handed over"}, route)
     await api.write(old)
     await api.delete(old)
     await api.write(new)
@@ -163,6 +165,33 @@ async def test_an_undo_hands_values_back_in_circles_and_chains_but_never_to_two(
     assert await held() == "abcdefgyhi"
     await undo(api, run["runId"])
     assert await held() == "badecxfyhi"
+
+
+async def test_a_dry_undo_knows_that_it_first_deletes_the_record_that_took_the_value(api):
+    await api.write(record("giver", {"v": "handed over"}))
+    await api.batch([setting("giver", "instead"), record("taker", {"v": "handed over"})], runId="passed")
+    tried, run = await undo(api, "passed", dryRun=True), await undo(api, "passed")
+    assert counted(tried) == counted(run) == {"updated": 1, "deleted": 1}
+
+
+async def test_a_dry_update_knows_what_its_earlier_steps_have_taken_and_freed(api, monkeypatch):
+    monkeypatch.setattr("memorix_data.services.runs.updating.RUN_STEP", 1)
+    moves = {"a": "new", "b": "a", "c": "new", "d": "d", "e": "d", "f": "a"}
+    await api.batch([record(f"step-{n}", {"v": f"step-{n}", "to": f"step-{to}"}) for n, to in moves.items()])
+    where, moved = {"to": {"$prefix": "step-"}}, {"op": "path", "path": "data.to"}
+    request = {"find": "things/snapshots", "where": where, "maxRecords": 6}
+    request["map"] = {"data.v": moved, "data.went": moved}
+    tried = await api.post(UPDATE, request | {"dryRun": True})
+    run = await ended(api, await api.post(UPDATE, request))
+    assert failed(tried) == dict.fromkeys("cef", "UNIQUE_CONFLICT")
+    assert counted(tried) == counted(run) == {"updated": 3, "failed": 3}
+
+
+async def test_a_dry_landing_finds_a_value_that_two_of_its_steps_take(api, monkeypatch):
+    monkeypatch.setattr("memorix_data.services.landing.STEP", 1)
+    payloads = [{"id": n, "v": value} for n, value in enumerate(["landed", "other", "landed"])]
+    tried, done = [await api.land("feed", payloads, identityPath="id", dryRun=dry) for dry in (True, False)]
+    assert outcomes(tried) == outcomes(done) == ["created", "created", "UNIQUE_CONFLICT"]
 
 
 async def test_the_rule_holds_in_an_imported_org(api, new_org):

@@ -11,6 +11,7 @@ from memorix_data.metadata.visible import Visible
 from memorix_data.planning.differences import changed_paths
 from memorix_data.rules.commands import Command, Outcome, RowCommand
 from memorix_data.rules.runs import MOST_FAILURES, STATUSES, Refused, failure_of
+from memorix_data.rules.uniqueness import Foreseen
 from memorix_data.rules.visibility import shown
 from memorix_data.scope import Scope
 from memorix_data.services.group_commit import Mode
@@ -22,7 +23,7 @@ _MOST_EXAMPLES = 10
 
 
 async def preview(writer: Writer, scope: Scope, steps: Steps) -> Preview:
-    """A step does not see what those before it would have done."""
+    """Of what the steps before it would have done, a step sees only the unique values."""
     found: Preview = {
         "dryRun": True,
         "matched": 0,
@@ -32,14 +33,15 @@ async def preview(writer: Writer, scope: Scope, steps: Steps) -> Preview:
         "examples": [],
         "warnings": [],
     }
+    foreseen = Foreseen()
     async with aclosing(steps):
         async for step in steps:
             if step:
-                await _try(writer, scope, step, found)
+                await _try(writer, scope, step, foreseen, found)
     return found
 
 
-async def _try(writer: Writer, scope: Scope, step: Step, found: Preview) -> None:
+async def _try(writer: Writer, scope: Scope, step: Step, foreseen: Foreseen, found: Preview) -> None:
     commands: list[Command] = []
 
     def plan(visible: Visible) -> list[Command]:
@@ -48,7 +50,7 @@ async def _try(writer: Writer, scope: Scope, step: Step, found: Preview) -> None
         ]
         return commands
 
-    results = await writer.submit(scope, plan, Mode.DRY, admitted=True, carried=True)
+    results = await writer.submit(scope, plan, Mode.DRY, admitted=True, carried=True, foreseen=foreseen)
     for command, result in zip(commands, results, strict=True):
         if not command.is_counted:
             continue

@@ -11,6 +11,7 @@ from memorix_data.pacing import paced
 from memorix_data.rules.commands import Command, Result, State, decided, rounds
 from memorix_data.rules.effects import Revised
 from memorix_data.rules.runs import Part
+from memorix_data.rules.uniqueness import Foreseen
 from memorix_data.storage.driver import Session
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.work import tasks
@@ -41,11 +42,12 @@ async def commit(
     atomic: bool,
     dry: bool,
     parts: Mapping[int, Part],
+    foreseen: Foreseen | None = None,
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
     Unless `atomic` or `dry`, it may run only the first of them, and at least one.
-    `parts` holds, by index, the commands that belong to a run.
+    `parts` holds, by index, the commands that belong to a run. A dry run reads `foreseen`, and adds to it.
     Raises CatalogMovedError if `catalog`, under which the commands were planned, is no longer the org's.
     """
     whole = atomic or dry
@@ -55,7 +57,7 @@ async def commit(
         if fence.token != catalog.token:
             raise fences.CatalogMovedError
         results: list[Result] = []
-        tally, guard = _Tally(whole), UniqueGuard(tenant, session, atomic=atomic)
+        tally, guard = _Tally(whole), UniqueGuard(tenant, session, foreseen, atomic=atomic)
         books = await Bookkeeping.open(tenant, parts.values(), fence, session) if parts else None
         for together in rounds(commands):
             before, again = tally, True
@@ -75,7 +77,8 @@ async def commit(
             tasks.follow(writes, tenant, fence.queues, state)
             if books and not dry:
                 books.write(writes)
-            await writes.send(tenant.client, session)
+            if atomic or not dry or len(results) < len(commands):  # else they would only conflict with others
+                await writes.send(tenant.client, session)
             if tally.full:
                 break
         await guard.judge_end(commands, results)

@@ -28,6 +28,8 @@ _TOO_LARGE_A_DOCUMENT = {10334, 17419}
 _TOO_LARGE_FOR_THE_CACHE = 388
 _SUSPICIOUS_SECONDS = 1
 _ABANDONED_SECONDS = 4
+_WASTED_SECONDS = 0.2
+"""A record that is written more often than a flush can commit would keep the whole flush out for ever."""
 _UNDER_WAY: set[asyncio.Task[None]] = set()
 
 
@@ -56,12 +58,12 @@ async def transact(
 ) -> T:
     """Run `work` on one snapshot and commit it on a majority. It runs again after a conflict or an election.
 
-    It starts to commit only while all its `callers` wait. Slow work that is `divisible` does not run again:
+    It starts to commit only while all its `callers` wait. Work that is `divisible` soon stops trying:
     LIMIT_EXCEEDED asks for less of it. Raises STORAGE_UNAVAILABLE if the result is unknown. After any other
     error, nothing was written.
     """
     suspected, deadline = time.monotonic(), None
-    pause, needed = 0.002, 0.0
+    pause, needed, wasted = 0.002, 0.0, 0.0
     while True:
         callers.check()
         began = time.monotonic()
@@ -71,8 +73,8 @@ async def transact(
             code, now = getattr(error, "code", None), time.monotonic()
             contended = isinstance(error, TryAgain) or code == _WRITE_CONFLICT
             if contended or code in _CUT_OFF:
-                needed = max(needed, now - began)
-                if needed > (_SUSPICIOUS_SECONDS if divisible else Limit.TRANSACTION.most):
+                needed, wasted = max(needed, now - began), wasted + now - began
+                if needed > Limit.TRANSACTION.most or (divisible and wasted > _WASTED_SECONDS):
                     raise Limit.TRANSACTION.exceeded() from error
                 failure = MemorixError(Code.BUSY, "Other writes kept the same records busy.")
             elif _is_transient(error):

@@ -17,7 +17,7 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.rules.commands import Command, Outcome, Result, RowCommand, State
 from memorix_data.rules.conforming import Migrate
 from memorix_data.rules.undoing import Revert
-from memorix_data.rules.uniqueness import EndState, Holders, UniqueValue, taken_by, unique_value
+from memorix_data.rules.uniqueness import EndState, Foreseen, Holders, UniqueValue, taken_by, unique_value
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Filter, Session
 from memorix_data.storage.layout import Tenant, split_row_key
@@ -35,9 +35,10 @@ def locks_of(tenant: Tenant) -> driver.Collection:
 class UniqueGuard:
     """One transaction's. It reads and writes nothing unless a route that is written has a unique field."""
 
-    def __init__(self, tenant: Tenant, session: Session, *, atomic: bool) -> None:
+    def __init__(self, tenant: Tenant, session: Session, foreseen: Foreseen | None, *, atomic: bool) -> None:
         self._tenant = tenant
         self._session = session
+        self._foreseen = foreseen
         self._end = EndState() if atomic else None
         self._outside: dict[UniqueValue, list[Address]] = {}
         """The holders that are not among the current round's rows."""
@@ -59,6 +60,8 @@ class UniqueGuard:
         if not state.holders.asked:
             return False
         found = await self._holders(state.holders.asked, len(state.slots) + 1)
+        if self._foreseen:
+            found = {each: self._foreseen.holders(each, found.get(each, ())) for each in state.holders.asked}
         outside = {
             value: [each for each in found.get(value, ()) if each not in state.slots]
             for value in state.holders.asked
@@ -69,8 +72,8 @@ class UniqueGuard:
     def lock(self, state: State, writes: Writes) -> Writes:
         """End a round: add the locks of the values that it takes."""
         self._outside = {}
-        if self._end:
-            self._end.note(state.effects)
+        if notes := self._end or self._foreseen:
+            notes.note(state.effects)
         if keys := list({each.digest for each in taken_by(state.effects)}):
             locks = locks_of(self._tenant)
             for key in keys:
