@@ -22,7 +22,8 @@ from memorix_data.storage.writing.fences import CatalogMovedError
 from memorix_data.storage.writing.pulse import Pulse
 from memorix_data.storage.writing.transactions import Callers, Withdrawn
 
-_FLUSH_COMMANDS = 1000
+_FLUSH_COMMANDS = 500
+"""Merging two steps of a run, or two batches of this size, would leave the second flush without work."""
 _FLUSHERS = 2
 _WORTH_A_SECOND_FLUSH = 10
 """With this many commands waiting, one flush is prepared while MongoDB works on another. With fewer, the
