@@ -120,7 +120,7 @@ async def test_an_atomic_batch_is_judged_on_what_it_leaves(api):
 
 @pytest.mark.parametrize("route", ["things/snapshots", "things/hidden"])
 async def test_a_delete_frees_the_value_and_a_restore_has_to_take_it_again(api, route):
-    old, new = record("old", {"v": "handed over"}, route), record("new", {"v": "handed over"}, route)
+    old, new = record("old", {"v": "passed on"}, route), record("new", {"v": "passed on"}, route)
     await api.write(old)
     await api.delete(old)
     await api.write(new)
