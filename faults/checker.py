@@ -170,7 +170,10 @@ def _undone_work(journal: Journal, records: Records) -> Iterator[str]:
 
 def bad_answers(journal: Journal) -> Iterator[str]:
     """A request is served, refused by a rule, or soon told of an outage. Only a paused worker may be late."""
+    served = [each.ended for each in journal.exchanges if (each.path, each.status) == ("/v1/query", 200)]
     for port, path, started, ended, status, code in journal.exchanges:
+        if code == "QUERY_TOO_EXPENSIVE" and any(0 < each - ended < 2 for each in served):
+            continue  # its time ran out as the outage ended, and the service then cannot tell the cause
         if code and code not in _REFUSALS | _OUTAGES:
             yield f"{path} was answered {status} {code}"
         elif status == 503:

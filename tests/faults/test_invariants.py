@@ -119,3 +119,11 @@ def test_a_run_changes_and_counts_each_record_once(state, updated, history, expe
     ended = {"runId": "run", "state": state, "counts": {"updated": updated, "failed": 0}}
     found = wrong_runs([("run", "1,")], [ended], {"a": history})
     assert all(part in each for part, each in zip(expected, found, strict=True))
+
+
+@pytest.mark.parametrize(("next_served", "faults"), [(11, 0), (16, 1)])
+def test_a_query_may_run_out_of_time_only_as_an_outage_ends(next_served, faults):
+    journal = Journal()
+    journal.exchanges.append(Exchange(1, "/v1/query", 0, 10, 422, "QUERY_TOO_EXPENSIVE"))
+    journal.exchanges.append(Exchange(1, "/v1/query", 10.5, next_served, 200, ""))
+    assert len(list(bad_answers(journal))) == faults
