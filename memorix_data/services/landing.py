@@ -168,13 +168,13 @@ class Landing:
 def _dry_steps(by_record: Iterable[list[int]]) -> Iterator[list[int]]:
     """A dry step leaves nothing for the next to read, so one record's payloads go in the same."""
     step: list[int] = []
-    for indexes in by_record:
+    for indexes in sorted(by_record):
         step += indexes
         if len(step) >= STEP:
-            yield step
+            yield sorted(step)
             step = []
     if step:
-        yield step
+        yield sorted(step)
 
 
 async def _find_lost(

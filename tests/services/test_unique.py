@@ -194,6 +194,24 @@ async def test_a_dry_landing_finds_a_value_that_two_of_its_steps_take(api, monke
     assert outcomes(tried) == outcomes(done) == ["created", "created", "UNIQUE_CONFLICT"]
 
 
+async def test_a_dry_landing_gives_a_value_to_the_payload_that_would_get_it(api):
+    payloads = [
+        {"id": key, "v": value} for key, value in [("A", "at first"), ("B", "wanted"), ("A", "wanted")]
+    ]
+    tried, done = [await api.land("feed", payloads, identityPath="id", dryRun=dry) for dry in (True, False)]
+    assert outcomes(tried)[1:] == outcomes(done)[1:] == ["created", "UNIQUE_CONFLICT"]
+
+
+async def test_a_step_of_a_run_can_take_the_value_that_the_step_before_it_frees(api):
+    names = [f"chain-{n:03}" for n in range(540)]
+    await api.batch([record(name, {"v": 1000 + n, "down": 999 + n}) for n, name in enumerate(names)])
+    await api.batch([setting(name, 1001 + n) for n, name in enumerate(names)][::-1], runId="up")
+    assert counted(await undo(api, "up")) == {"updated": 540}
+    request = {"find": "things/snapshots", "where": {"down": {"$gte": 0}}, "maxRecords": 540}
+    started = await api.post(UPDATE, request | {"map": {"data.v": path("data.down")}})
+    assert counted(await ended(api, started)) == {"updated": 540}
+
+
 async def test_the_rule_holds_in_an_imported_org(api, new_org):
     await api.write(record("exported", {"v": "carried"}))
     copy = Api(api.http, new_org())

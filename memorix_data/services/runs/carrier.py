@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 
 Steps: TypeAlias = AsyncGenerator[Step | None, None]
-"""Steps overlap. None waits until all before it have committed."""
+"""Steps overlap. None waits until all before it have committed, as one that may free a unique value must."""
 Kind: TypeAlias = Callable[[Assignment], Steps]
 
 
