@@ -42,7 +42,7 @@ async def commit(
     atomic: bool,
     dry: bool,
     parts: Mapping[int, Part],
-    foreseen: Foreseen | None = None,
+    foreseen: Foreseen | None,
 ) -> list[Result]:
     """Each command's result, in order. A command that a rule refuses fails alone, unless `atomic`.
 
