@@ -96,7 +96,7 @@ class Holders:
         self._outside = outside
         self._yielding = yielding
         self._takers: defaultdict[Address, list[tuple[UniqueValue, Address]]] = defaultdict(list)
-        """By yielding row: each value that was taken while it still held it, and by which row."""
+        """By yielding row: each value of its that another row took, and which row."""
         self._inside: defaultdict[UniqueValue, list[Address]] = defaultdict(list)
         """The round's own rows that have held each value at some moment."""
         self._indexed: set[ContentType] = set()
@@ -113,7 +113,7 @@ class Holders:
             if holder != address:
                 raise conflict(value, holder)
         for value in values:
-            for each in self._among(value):
+            for each in self._inside[value]:
                 if each != address and each in self._yielding:
                     self._takers[each].append((value, address))
             if address not in self._inside[value]:
@@ -121,15 +121,19 @@ class Holders:
 
     def stuck(self) -> set[Address]:
         """The yielding rows that kept a value which another took, and all that then have to keep theirs."""
-        found = [
-            row for row, taken in self._takers.items() if any(self._holds(row, value) for value, _ in taken)
+        kept = [
+            (row, taker)
+            for row, taken in self._takers.items()
+            for value, taker in taken
+            if self._holds(row, value)
         ]
-        stuck: set[Address] = set()
+        refused: set[Address] = set()
+        found = [taker for _, taker in kept]
         while found:
-            if (row := found.pop()) not in stuck:
-                stuck.add(row)
+            if (row := found.pop()) not in refused:
+                refused.add(row)
                 found += (taker for _, taker in self._takers.get(row, ()))
-        return stuck
+        return refused.union(row for row, _ in kept)
 
     def _among(self, value: UniqueValue) -> Iterator[Address]:
         return (each for each in self._inside.get(value, ()) if self._holds(each, value))

@@ -167,6 +167,17 @@ async def test_an_undo_hands_values_back_in_circles_and_chains_but_never_to_two(
     assert await held() == "badecxfyhi"
 
 
+async def test_a_chain_that_cannot_be_undone_is_not_decided_again_for_each_link(api, monkeypatch):
+    names = [f"stuck-{n:02}" for n in range(40)]
+    await api.batch([record(name, {"v": 5000 + n}) for n, name in enumerate(names)])
+    await api.batch([setting(name, 5001 + n) for n, name in enumerate(names)][::-1], runId="stuck")
+    await api.patch(record(names[0]), set={"data.other": 1})
+    passes, overlooked = [], UniqueGuard.overlooked
+    monkeypatch.setattr(UniqueGuard, "overlooked", lambda *both: passes.append(1) or overlooked(*both))
+    assert counted(await undo(api, "stuck", dryRun=True)) == {"failed": 40}
+    assert 1 < len(passes) <= 3
+
+
 async def test_a_dry_undo_knows_that_it_first_deletes_the_record_that_took_the_value(api):
     await api.write(record("giver", {"v": "handed over"}))
     await api.batch([setting("giver", "instead"), record("taker", {"v": "handed over"})], runId="passed")
