@@ -93,7 +93,7 @@ class Runtime:
         kinds = {"update": updating.steps, "undo": undoing.steps}
         kinds |= dict.fromkeys(("migration", "backfill"), Migrating(client, catalogs).steps)
         self.duties: dict[Duties, list[background.Duty]] = {
-            Duties.WRITING: [Carrier(client, writer, kinds), Expirer(client, catalogs, writer)],
+            Duties.WRITING: [Carrier(client, catalogs, writer, kinds), Expirer(client, catalogs, writer)],
             Duties.EMBEDDING: [
                 Embedder(client, catalogs, writer, self.models, name) for name in self.models.sources
             ],

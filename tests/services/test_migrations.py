@@ -323,6 +323,15 @@ async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_anoth
     assert [data["n"] for data in (await stored(api)).values()] == [100, 10_000, 200, 2]
 
 
+async def test_a_step_of_a_migration_can_take_the_value_that_the_step_before_it_frees(api):
+    fields = [{"path": "data.n", "valueType": "number", "unique": True}]
+    await api.ensure(shop(fields=fields))
+    await api.batch([record(f"{n:03}", {"n": n + 1, "down": n}) for n in range(540)])
+    down = migration(map={"data.n": {"op": "path", "path": "data.down"}})
+    assert failures(await migrate(api, shop(down, fields=fields))) == []
+    assert [data["n"] for data in (await stored(api)).values()] == list(range(540))
+
+
 async def test_a_run_whose_worker_is_killed_amid_other_writes_changes_each_old_record_once(tmp_path):
     """On a MongoDB of its own, where the first service to start is the one that carries runs on."""
     expected = {str(n): n * 100 for n in range(1, 3001)}

@@ -14,9 +14,11 @@ import structlog
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.times import Instant
 from memorix_data.format.values import Json, JsonObject
+from memorix_data.rules.commands import RowCommand
 from memorix_data.rules.runs import RunRefusal
 from memorix_data.scope import Grant, Scope
 from memorix_data.services.background import isolated
+from memorix_data.services.catalogs import Catalogs
 from memorix_data.services.writer import Plan, Writer
 from memorix_data.storage import clock, keys, runs
 from memorix_data.storage.driver import Client
@@ -53,13 +55,14 @@ class Step(NamedTuple):
 
 
 Steps: TypeAlias = AsyncGenerator[Step | None, None]
-"""Steps overlap. None waits until all before it have committed, as one that may free a unique value must."""
+"""Steps overlap. None waits until all before it have committed."""
 Kind: TypeAlias = Callable[[Assignment], Steps]
 
 
 @dataclass(frozen=True, slots=True)
 class Carrier:
     client: Client
+    catalogs: Catalogs
     writer: Writer
     kinds: Mapping[str, Kind]
     name: str = "runs"
@@ -151,6 +154,8 @@ class Carrier:
                             scope, step.plan, admitted=True, run_id=run_id, carried=True
                         )
                         flying.append((asyncio.create_task(sent), step.position))
+                        if await self._may_free_a_unique_value(scope, step):
+                            await land(0)
             await land(0)
         except MemorixError:
             if flying:  # a run that has ended changes nothing more
@@ -160,6 +165,11 @@ class Carrier:
             for task, _ in flying:
                 task.cancel()
             await asyncio.gather(*(task for task, _ in flying), return_exceptions=True)
+
+    async def _may_free_a_unique_value(self, scope: Scope, step: Step) -> bool:
+        """The next step may need it."""
+        commands = step.plan(await self.catalogs.visible(scope))
+        return any(isinstance(each, RowCommand) and each.content_type.unique for each in commands)
 
 
 def _assignment(org: str, run: JsonObject) -> Assignment:

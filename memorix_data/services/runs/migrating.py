@@ -37,8 +37,6 @@ class Migrating:
                         step = due[start : start + RUN_STEP]
                         plan = partial(_plan, step, scope.caller if migrates else None)
                         yield Step(plan, (number, row_key(step[-1].record_id, step[-1].variant)))
-                        if migrates and route.unique:
-                            yield None
 
 
 def _plan(addresses: list[Address], migrator: str | None, visible: Visible) -> Iterator[Command]:

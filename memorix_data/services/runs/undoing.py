@@ -39,8 +39,6 @@ class Undoing:
     async def steps(self, assignment: Assignment) -> Steps:
         tenant, undo = Tenant(self.client, assignment.scope.org), _undo(assignment)
         await fences.pin(tenant, None)  # a flush that found the run still open has now ended
-        catalog = await self.catalogs.current(tenant.org)
-        unique = {(each.object_type, each.id) for each in catalog.content_types() if each.unique}
         first, after = assignment.position or (0, [])
         for phase, (kind, wanted) in list(enumerate(_PHASES))[first:]:
             resumed: Sequence[str] = after if phase == first else ()
@@ -53,8 +51,6 @@ class Undoing:
                     else:
                         plan = partial(_rows, undo, some) if kind == ROW else partial(_sweeps, some)
                         yield Step(plan, [phase, some[-1].name])
-                        if any(each.name[:2] in unique for each in some):
-                            yield None
             yield None
 
     async def erasing(self, assignment: Assignment) -> Steps:

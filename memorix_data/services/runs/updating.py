@@ -75,8 +75,6 @@ class Updating:
                 visited, last = visited + len(some), list(some[-1])
                 matches = matcher(all_of([source.where, joined]))
                 yield Step(partial(_commands, some, edit, matches), [visited, last])
-                if source.content_type.unique:
-                    yield None
             if len(allowed) < len(addresses):
                 raise MemorixError(Code.UPDATE_TOO_LARGE, "More records have come to match than maxRecords.")
 

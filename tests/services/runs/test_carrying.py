@@ -34,7 +34,7 @@ def carry(runtime, monkeypatch):
 
         monkeypatch.setattr(runs, "insert", hidden)
         started = await api.post(UPDATE, request)
-        own = Carrier(runtime.client, Intercepting(), carrier.kinds)
+        own = Carrier(runtime.client, carrier.catalogs, Intercepting(), carrier.kinds)
         while (run := await api.get(f"/api/runs/{started['runId']}"))["state"] == "running":
             await asyncio.gather(
                 *(own.carry(Tenant(runtime.client, api.org), run["runId"]) for _ in range(workers))
