@@ -23,8 +23,9 @@ from memorix_data.rules.visibility import is_deleted, shown
 from memorix_data.scope import Grant, Scope
 from memorix_data.services import replies
 from memorix_data.services.catalogs import Catalogs
-from memorix_data.storage import driver, records
+from memorix_data.storage import records
 from memorix_data.storage.driver import Client
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.layout import Tenant, row_key
 from memorix_data.storage.pointreads import PointReads
 
@@ -108,7 +109,7 @@ class Reader:
             if (request.object_type, name) in listed:
                 page = await records.rows_of_subject(tenant, content_type, record_id, budget)
                 if page.cut_short:
-                    raise driver.too_expensive("size limit of one page; list its content types one by one")
+                    raise too_expensive("size limit of one page; list its content types one by one")
                 budget -= page.size
                 if page.documents:
                     contents[name] = await reshaped(partial(shown, caller=scope.caller), page.documents)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -17,7 +17,9 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import Catalog
 from memorix_data.storage import driver
 from memorix_data.storage.driver import ChangeStream, Client, Collection
+from memorix_data.storage.failures import patiently, unavailable
 from memorix_data.storage.layout import NUL, Tenant, database_name, split_row_key
+from memorix_data.storage.read_limits import reading
 
 _HISTORY_LOST = {280, 286}
 _AWAIT_MILLISECONDS = 20
@@ -58,7 +60,7 @@ class Event:
 @dataclass(frozen=True, slots=True)
 class Feed:
     stream: ChangeStream
-    turn: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
+    turn: Callable[[], AbstractAsyncContextManager[None]] = patiently
     starting_at: str | None = None
     """Across shards, a resumed stream is silent for about a second, until it leaves this token."""
 
@@ -71,7 +73,7 @@ class Feed:
         """Events until the feed has caught up, or for a few seconds if it does not."""
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         while time.monotonic() < deadline:
-            async with self.turn(), driver.patiently():
+            async with self.turn():
                 change = await self.stream.try_next()
             if change is None:
                 if self.starting_at and self.starting_at == self.token:
@@ -103,7 +105,7 @@ async def feed(tenant: Tenant, token: str | None) -> AsyncIterator[Feed]:
         tenant.client, pipeline, max_await_time_ms=_AWAIT_MILLISECONDS, batch_size=1000, **resume
     )
     try:
-        yield Feed(stream, lambda: driver.read_permit(tenant.fences, "feeds"), starting_at)
+        yield Feed(stream, lambda: reading(tenant.fences, "feeds"), starting_at)
     except OperationFailure as error:
         if error.code in _HISTORY_LOST:
             raise MemorixError(Code.CURSOR_EXPIRED, "The cursor is older than MongoDB's oplog.") from error
@@ -137,7 +139,7 @@ async def _of_every_org(client: Client, *kinds: driver.Filter) -> AsyncIterator[
     ]
     stream = driver.watch(client, pipeline, max_await_time_ms=_IDLE_MILLISECONDS, batch_size=1000)
     async with AsyncExitStack() as opened:
-        async with driver.patiently():
+        async with patiently():
             await opened.enter_async_context(stream)
         yield Feed(stream)
 
@@ -159,7 +161,7 @@ class Mark:
 async def mark(tenant: Tenant) -> Mark:
     """A point after every write that has been acknowledged, by any worker."""
     sharded = (await driver.describe(tenant.client)).sharded
-    async with driver.read_permit(tenant.fences, "keys"), driver.patiently():
+    async with reading(tenant.fences, "keys"):
         if sharded:  # one shard may commit before another
             return Mark(await _note(tenant.client))
         fields = {"catalog": 1, "flushes": 1}
@@ -197,7 +199,7 @@ async def rows_changed(tenant: Tenant, after: Mark, until: Mark) -> ChangedRows 
     None if that cannot be told, because collections were dropped or the oplog no longer reaches back.
     """
     if sharded := (await driver.describe(tenant.client)).sharded:
-        async with driver.patiently():
+        async with patiently():
             await _note(tenant.client)
     databases = [{"ns.db": database_name(tenant.org, category)} for category in CATEGORIES]
     pipeline: list[driver.Filter] = [
@@ -225,10 +227,10 @@ async def rows_changed(tenant: Tenant, after: Mark, until: Mark) -> ChangedRows 
                     if whole > after.time:
                         return replace(changed, reached=Mark(whole))
                     if change is None:
-                        raise driver.unavailable()
+                        raise unavailable()
 
     try:
-        async with driver.read_permit(tenant.fences, "feeds"), driver.patiently():
+        async with reading(tenant.fences, "feeds"):
             return await asyncio.to_thread(read)
     except OperationFailure as error:
         if error.code in _HISTORY_LOST:

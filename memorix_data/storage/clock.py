@@ -14,8 +14,8 @@ from bson import DatetimeMS
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format import times
 from memorix_data.format.times import MILLISECOND, Instant
-from memorix_data.storage import driver
 from memorix_data.storage.driver import Client, Session
+from memorix_data.storage.failures import patiently
 
 _SECOND = 1000 * MILLISECOND
 _TOLERANCE = 5 * _SECOND
@@ -54,7 +54,7 @@ async def now(client: Client, session: Session | None = None) -> Instant:
     before, agreed = _Reading.take(), _AGREED.get(client)
     if agreed and before.follows(agreed):
         return before.wall
-    async with nullcontext() if session else driver.patiently():
+    async with nullcontext() if session else patiently():
         theirs = int(DatetimeMS((await client.admin.command("hello"))["localTime"])) * MILLISECOND
     after = _Reading.take()
     ahead = after.wall - theirs

@@ -3,11 +3,11 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 # Motor runs each call on a thread and reads this at import. Its default, five a core, lets a few slow
 # queries or waiting change feeds hold up every other request.
@@ -24,16 +24,16 @@ from motor.motor_asyncio import (
     AsyncIOMotorCollection,
     AsyncIOMotorDatabase,
 )
-from pymongo.errors import ConnectionFailure, ExecutionTimeout, OperationFailure, PyMongoError
+from pymongo.errors import OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.format.values import JsonObject
 from memorix_data.pacing import in_turn, in_turns
 from memorix_data.packed import LARGE_BYTES, Packed
 from memorix_data.storage.codec import decode, decode_all
-from memorix_data.storage.read_limits import ReadLimits
+from memorix_data.storage.failures import READ_SECONDS, patiently, unavailable
+from memorix_data.storage.read_limits import Line, reading
 from memorix_data.storage.refusals import refusal_of
 
 Client: TypeAlias = AsyncIOMotorClient[Any]
@@ -42,27 +42,14 @@ Collection: TypeAlias = AsyncIOMotorCollection[Any]
 Session: TypeAlias = AsyncIOMotorClientSession
 ChangeStream: TypeAlias = AsyncIOMotorChangeStream[Any]
 Filter: TypeAlias = Mapping[str, Any]
-_Line: TypeAlias = Literal["keys", "queries", "feeds"]
 
 APPLICATION = "memorix-data"
 SYSTEM_DATABASE = "memorix-system"
-READ_SECONDS = 10
-"""MongoDB stops a read after this long."""
-PATIENCE_SECONDS = 13
-"""A caller hears of an unreachable database after this long at most."""
 
-_READ_LIMITS = ReadLimits()
-_PROBE_SECONDS = 2
 _WHOLE_BATCH = 100_000
 _BATCH_ROWS = 1024
 _RAW_BATCH_ROWS = 4096
 _BATCH_BYTES = 2 * LARGE_BYTES
-_OUT_OF_MEMORY = {146, 292, 10334}  # a stage or a result outgrew MongoDB's own limits
-# Elections, shutdowns, stale routing and timed-out locks, which MongoDB reports as failed operations.
-_PASSING = {6, 7, 24, 64, 89, 91, 133, 134, 175, 189, 202, 215, 246, 262, 9001}
-_PASSING |= {10107, 11600, 11602, 13388, 13435, 13436}
-_PASSING |= {211}  # a server that has just restarted has yet to load the keys that sign cluster times
-_PASSING |= {187}  # no majority confirmed a read
 
 
 def connect(url: str) -> Client:
@@ -176,79 +163,6 @@ def watch_blocking(client: Client, pipeline: Sequence[Filter], **options: Any) -
     return client.delegate.watch(list(pipeline), **options)
 
 
-def is_outage(error: BaseException) -> bool:
-    """Whether the database is out of reach, as opposed to refusing this one request."""
-    if isinstance(error, ConnectionFailure | TimeoutError):
-        return True
-    return isinstance(error, OperationFailure) and error.code in _PASSING
-
-
-def unavailable() -> MemorixError:
-    return MemorixError(Code.STORAGE_UNAVAILABLE, "The database is out of reach.")
-
-
-def too_expensive(limit: str = f"time limit of {READ_SECONDS} s") -> MemorixError:
-    return MemorixError(Code.QUERY_TOO_EXPENSIVE, f"The read passed its {limit}.")
-
-
-@contextmanager
-def translated() -> Iterator[None]:
-    """Turn the driver's errors into the service's. Any other failure is a bug, and stays one."""
-    try:
-        yield
-    except ExecutionTimeout as error:
-        raise too_expensive() from error
-    except (PyMongoError, TimeoutError) as error:
-        if is_outage(error):
-            raise unavailable() from error
-        if isinstance(error, OperationFailure) and error.code in _OUT_OF_MEMORY:
-            raise too_expensive("memory limit") from error
-        if refusal := refusal_of(error):
-            raise refusal from error
-        raise
-
-
-@asynccontextmanager
-async def patiently() -> AsyncIterator[None]:
-    """Run database calls with their errors translated, and give up on a database that does not answer."""
-    with translated():
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            yield
-
-
-def read_permit(collection: Collection, line: _Line) -> AbstractAsyncContextManager[None]:
-    """One of an org's few places for reads. Each kind has its own line, so scans do not hold up the rest."""
-
-    async def diagnose() -> MemorixError:
-        if await _is_silent(collection):
-            return unavailable()
-        return MemorixError(Code.BUSY, "This org has too many reads under way.")
-
-    return _READ_LIMITS.permit((collection.database.name.rpartition("-")[0], line), diagnose)
-
-
-@asynccontextmanager
-async def reading(collection: Collection, line: _Line) -> AsyncIterator[None]:
-    """A read in its line, run `patiently`. One whose time ran out on a silent shard met an outage."""
-    async with read_permit(collection, line), patiently():
-        try:
-            yield
-        except ExecutionTimeout as error:
-            if await _is_silent(collection):
-                raise unavailable() from error
-            raise
-
-
-async def _is_silent(collection: Collection) -> bool:
-    """`mongos` answers a ping by itself, but asks every shard of a collection for its size."""
-    try:
-        size = collection.estimated_document_count(maxTimeMS=_PROBE_SECONDS * 1000)
-        await asyncio.wait_for(size, _PROBE_SECONDS)
-    except (PyMongoError, TimeoutError):
-        return True
-    return False
-
-
 async def find(collection: Collection, where: Filter, **options: Any) -> list[JsonObject]:
     """Every match, decoded. The caller bounds their number. In a session, errors stay the driver's."""
     cursor = collection.find(where, batch_size=_WHOLE_BATCH, max_time_ms=READ_SECONDS * 1000, **options)
@@ -289,9 +203,7 @@ def find_batches(
     return _batches(collection, cursor, "keys")
 
 
-async def _batches(
-    collection: Collection, cursor: Any, line: _Line
-) -> AsyncGenerator[list[JsonObject], None]:
+async def _batches(collection: Collection, cursor: Any, line: Line) -> AsyncGenerator[list[JsonObject], None]:
     try:
         while cursor.alive:
             async with reading(collection, line):

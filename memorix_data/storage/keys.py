@@ -3,6 +3,7 @@
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
 from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection
+from memorix_data.storage.failures import patiently
 
 
 def _keys(client: Client) -> Collection:
@@ -10,7 +11,7 @@ def _keys(client: Client) -> Collection:
 
 
 async def save_key(client: Client, digest: str, key: JsonObject) -> None:
-    async with driver.patiently():
+    async with patiently():
         await _keys(client).insert_one({"_id": digest, **key})
 
 
@@ -19,5 +20,5 @@ async def find_keys(client: Client, match: JsonObject) -> list[JsonObject]:
 
 
 async def delete_keys(client: Client, match: JsonObject) -> int:
-    async with driver.patiently():
+    async with patiently():
         return (await _keys(client).delete_many(match)).deleted_count

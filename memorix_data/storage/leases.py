@@ -6,6 +6,7 @@ from pymongo.errors import DuplicateKeyError
 
 from memorix_data.storage import driver
 from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection
+from memorix_data.storage.failures import patiently
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Lease:
         """Take or renew the lease, unless another holds it."""
         free = {"$or": [{"$eq": ["$holder", {"$literal": self.holder}]}, {"$lt": ["$until", "$$NOW"]}]}
         mine = {"holder": {"$literal": self.holder}, "until": {"$add": ["$$NOW", int(seconds * 1000)]}}
-        async with driver.patiently():
+        async with patiently():
             try:
                 lease = await driver.find_and_update(
                     self._leases,
@@ -36,5 +37,5 @@ class Lease:
         return bool(lease["holder"] == self.holder)
 
     async def release(self) -> None:
-        async with driver.patiently():
+        async with patiently():
             await self._leases.delete_one({"_id": self.job, "holder": self.holder})

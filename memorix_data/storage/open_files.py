@@ -16,6 +16,7 @@ from pymongo import IndexModel
 from memorix_data.errors import Code, MemorixError
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.refusals import DeploymentRefusal
 
 LIMIT_TAG = "memorixOpenFiles"
@@ -40,7 +41,7 @@ async def room_for(
     client: Client, wanted: Sequence[tuple[Collection, Sequence[IndexModel]]]
 ) -> AsyncIterator[None]:
     """Meanwhile, those of these collections and indexes that are missing can be created. Else it refuses."""
-    async with driver.patiently():
+    async with patiently():
         limit = int((await client.admin.command("hello")).get("tags", {}).get(LIMIT_TAG, 0))
     needed = sum([await _missing(*each) for each in wanted]) if limit else 0
     deadline = time.monotonic() + _WAIT_SECONDS
@@ -64,7 +65,7 @@ async def room_for(
 
 
 async def _missing(collection: Collection, indexes: Sequence[IndexModel]) -> int:
-    async with driver.patiently():
+    async with patiently():
         existing = await collection.index_information()
     return sum(each.document["name"] not in existing for each in indexes) + (0 if existing else 2)
 
@@ -72,7 +73,7 @@ async def _missing(collection: Collection, indexes: Sequence[IndexModel]) -> int
 async def _held(client: Client) -> int:
     """What has been dropped keeps its file for as long as a snapshot may read it."""
     try:
-        async with driver.patiently():
+        async with patiently():
             status = await client.admin.command("serverStatus")
     except DeploymentRefusal:  # a user that the operator has added, without clusterMonitor
         return 0
@@ -86,11 +87,11 @@ async def _claim(client: Client, files: int) -> AsyncIterator[int]:
     now, own = await clock.now(client), uuid.uuid4().hex
     claim = {"id": own, "files": files, "until": now + _CLAIM_MICROSECONDS}
     try:
-        async with driver.patiently():
+        async with patiently():
             before = await driver.find_and_update(leases, key, {"$push": {"claims": claim}}, upsert=True)
         yield sum(each["files"] for each in (before["claims"] if before else ()) if each["until"] > now)
     finally:
         ended = {"$or": [{"id": own}, {"until": {"$lte": now}}]}
         with suppress(MemorixError):  # it then lapses
-            async with driver.patiently():
+            async with patiently():
                 await leases.update_one(key, {"$pull": {"claims": ended}})

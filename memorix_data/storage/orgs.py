@@ -23,6 +23,7 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage import driver
 from memorix_data.storage.codec import decode, encode
 from memorix_data.storage.driver import Client, Collection, Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import OPERATIONAL, Tenant
 from memorix_data.storage.routes import load_routes
 from memorix_data.storage.writing import fences
@@ -40,7 +41,7 @@ def org_of(database: str) -> str | None:
 
 
 async def org_names(client: Client) -> set[str]:
-    async with driver.patiently():
+    async with patiently():
         reply = await client.admin.command(
             "listDatabases", nameOnly=True, filter={"name": {"$regex": "-memorix-"}}
         )
@@ -49,7 +50,7 @@ async def org_names(client: Client) -> set[str]:
 
 async def org_sizes(client: Client) -> dict[str, int]:
     """Each org's bytes on disk, in order of their names."""
-    async with driver.patiently():
+    async with patiently():
         reply = await client.admin.command("listDatabases", filter={"name": {"$regex": "-memorix-"}})
     sizes: Counter[str] = Counter()
     for database in reply["databases"]:
@@ -60,7 +61,7 @@ async def org_sizes(client: Client) -> dict[str, int]:
 
 async def row_count(tenant: Tenant) -> int:
     """Logically deleted rows included. It is read from MongoDB's statistics, so it costs no scan."""
-    async with driver.patiently():
+    async with patiently():
         return await tenant.directory.estimated_document_count()
 
 
@@ -115,7 +116,7 @@ class Snapshot:
 
     async def spool(self, tenant: Tenant, session: Session) -> None:
         try:
-            async with driver.patiently():
+            async with patiently():
                 routes = await load_routes(tenant, session)
             for name, collection in collections_of(tenant, routes).items():
                 async with aclosing(driver.raw_batches(collection, session)) as batches:
@@ -145,7 +146,7 @@ def _explained(error: Exception) -> Exception:
 async def snapshot_of(tenant: Tenant) -> AsyncIterator[Snapshot]:
     """The org as it is now, with every write that has been acknowledged."""
     async with driver.session_of(tenant.client, snapshot=True) as session:
-        async with driver.patiently():
+        async with patiently():
             if not await fences.current_token(tenant, session):
                 raise MemorixError(Code.NOT_FOUND, f"There is no org {tenant.org!r}.")
             written = max(each["written"] for each in await driver.find(tenant.fences, {}, session=session))

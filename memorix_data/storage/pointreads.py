@@ -8,6 +8,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection
+from memorix_data.storage.failures import unavailable
 
 _MOST_KEYS = 256
 _Waiting = list[tuple[str, asyncio.Future[JsonObject | None]]]
@@ -59,7 +60,7 @@ async def _answer(collection: Collection, reads: _Waiting, projection: JsonObjec
                 reads[:] = _unanswered(reads, {row["_id"]: row for row in batch})
     except MemorixError as error:
         if error.code is Code.QUERY_TOO_EXPENSIVE:  # a read by key is only slow while it waits for a majority
-            raise driver.unavailable() from error
+            raise unavailable() from error
         raise
     _unanswered(reads, {key: None for key, _ in reads})
 

@@ -15,6 +15,7 @@ from memorix_data.pacing import paced
 from memorix_data.rules.commands import Slot
 from memorix_data.storage import driver, histories
 from memorix_data.storage.driver import Page, Session
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import (
     Tenant,
@@ -114,7 +115,7 @@ async def _entries(tenant: Tenant, where: JsonObject, deleted_too: bool) -> list
     kept = ["title", "identifiers", "deleted"]
     page = await driver.find_page(tenant.directory, wanted, _MOST_ENTRIES, projection=kept)
     if page.cut_short:
-        raise driver.too_expensive(f"limit of {_MOST_ENTRIES:,} directory entries")
+        raise too_expensive(f"limit of {_MOST_ENTRIES:,} directory entries")
     return sorted(
         ((directory_address(each["_id"]), each) for each in page.documents), key=lambda each: each[0]
     )

@@ -15,6 +15,7 @@ from memorix_data.rules.effects import Link
 from memorix_data.rules.runs import SILENCE
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection, Page, Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import NUL, Tenant, under
 from memorix_data.storage.writing import fences, org_locks
 from memorix_data.storage.writing.loading import link_in
@@ -42,7 +43,7 @@ async def insert(tenant: Tenant, run: JsonObject, session: Session | None = None
         if session:
             await tenant.runs.insert_one(run, session=session)
         else:
-            async with driver.patiently():
+            async with patiently():
                 await tenant.runs.insert_one(run)
     except DuplicateKeyError:
         raise MemorixError(Code.RUN_EXISTS, f"There is already a run {run['_id']!r}.") from None
@@ -53,7 +54,7 @@ async def change(tenant: Tenant, run_id: str, update: JsonObject, session: Sessi
 
 
 async def change_if(tenant: Tenant, where: JsonObject, update: JsonObject) -> int:
-    async with driver.patiently():
+    async with patiently():
         return (await tenant.runs.update_many(where, update)).matched_count
 
 
@@ -159,7 +160,7 @@ def _notices(client: Client) -> Collection:
 
 async def announce(tenant: Tenant) -> None:
     """Tell the worker that carries runs on of a new one. Without this, it finds the run a little later."""
-    async with driver.patiently():
+    async with patiently():
         await _notices(tenant.client).insert_one({"org": tenant.org})
 
 
@@ -167,6 +168,6 @@ async def take_notices(client: Client) -> set[str]:
     """The orgs that have announced a run since the last call."""
     found = await driver.find(_notices(client), {}, limit=_JOURNAL_STEP)
     if found:
-        async with driver.patiently():
+        async with patiently():
             await _notices(client).delete_many({"_id": {"$in": [each["_id"] for each in found]}})
     return {each["org"] for each in found}

@@ -7,6 +7,7 @@ from pymongo import ReturnDocument
 from memorix_data.errors import StartupError
 from memorix_data.storage import driver
 from memorix_data.storage.driver import SYSTEM_DATABASE, Client, Collection
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import STORAGE_FORMAT
 
 
@@ -16,7 +17,7 @@ def collection(client: Client) -> Collection:
 
 async def cursor_secret(client: Client) -> bytes:
     """The key that signs cursors, made by whichever worker starts first. Refuses a newer storage format."""
-    async with driver.patiently():
+    async with patiently():
         stored = await driver.find_and_update(
             collection(client),
             {"_id": "cursors"},

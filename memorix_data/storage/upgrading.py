@@ -2,6 +2,7 @@
 
 from memorix_data.storage import driver, secrets
 from memorix_data.storage.driver import Client
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
 from memorix_data.storage.orgs import org_names
 from memorix_data.storage.writing import fences
@@ -16,5 +17,5 @@ async def upgrade(client: Client) -> None:
     if await driver.find(marks, older):
         for org in await org_names(client):
             await fences.mark_format(Tenant(client, org))
-        async with driver.patiently():
+        async with patiently():
             await marks.update_one(older, {"$set": {"format": STORAGE_FORMAT}})

@@ -15,6 +15,7 @@ from memorix_data.rules.vectors import FLOAT, StoreVector
 from memorix_data.storage import driver
 from memorix_data.storage.codec import encode
 from memorix_data.storage.driver import Collection, Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import NUL, Tenant, row_key, under
 from memorix_data.storage.writing.writes import Writes
 
@@ -114,7 +115,7 @@ class Shelf:
     async def snapshot(self) -> AsyncIterator["Snapshot"]:
         # Across shards, an ordinary read may see a transaction's head before it sees its vectors.
         async with driver.session_of(self.tenant.client, snapshot=True) as session:
-            async with driver.patiently():
+            async with patiently():
                 head = await self.head(session)
             yield Snapshot(self, head, session)
 
@@ -133,7 +134,7 @@ class Snapshot:
         options = {"projection": ["sequence", *fields], "sort": [("sequence", 1)], "limit": step}
         while sequence < self.head.sequence:
             where = {"set": NUL.join(self.head.vector_set), "sequence": {"$gt": sequence}}
-            async with driver.patiently():
+            async with patiently():
                 page = await driver.find_within(
                     self.shelf.collection, where, _READ_BYTES, session=self.session, **options
                 )

@@ -10,7 +10,7 @@ import pytest
 from memorix_api import departure
 from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
-from memorix_data.storage import driver
+from memorix_data.storage import driver, failures
 from memorix_data.storage.writing import commit, transactions
 from memorix_data.storage.writing.writes import Writes
 from tests.api.agents import tool_call
@@ -59,7 +59,7 @@ async def keep_moving(seconds):
 
 
 async def test_a_batch_outlasts_the_patience_for_a_silent_database(api, monkeypatch, before_sending):
-    monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.7)
+    monkeypatch.setattr(failures, "PATIENCE_SECONDS", 0.7)
     before_sending(lambda _: keep_moving(1.2))
     slow = asyncio.create_task(api.batch([record(f"slow-{n}") for n in range(3)], atomic=True))
     behind = asyncio.create_task(api.write(record("behind")))
@@ -68,7 +68,7 @@ async def test_a_batch_outlasts_the_patience_for_a_silent_database(api, monkeypa
 
 @pytest.mark.parametrize("atomic", [False, True])
 async def test_nothing_commits_once_a_batch_has_been_answered(api, runtime, monkeypatch, gate, atomic):
-    monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(failures, "PATIENCE_SECONDS", 0.3)
     monkeypatch.setattr(commit, "_ENOUGH_BYTES", 1)
     items = [record(f"late-{n}") for n in range(3)]
     refusal = await api.refused("POST", f"{CONTENT}/batch", {"items": items, "atomic": atomic})
@@ -123,7 +123,7 @@ async def test_nothing_commits_once_the_client_has_gone(api, app, runtime, monke
 
 
 async def test_a_requests_own_transaction_lasts_while_it_moves_and_no_longer(api, runtime, monkeypatch):
-    monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.7)
+    monkeypatch.setattr(failures, "PATIENCE_SECONDS", 0.7)
     rows, opened = runtime.client[f"{api.org}-memorix-entity"]["vectors"], asyncio.Event()
 
     def inserting(key, pause):

@@ -14,8 +14,9 @@ from faults.processes import Node, until
 from memorix_data.errors import MemorixError
 from memorix_data.grammar.shapes import Moment
 from memorix_data.settings import Settings
-from memorix_data.storage import driver
+from memorix_data.storage import driver, failures
 from memorix_data.storage.embedded import find_mongod
+from memorix_data.storage.failures import translated
 from memorix_data.storage.layout import Tenant, database_names
 from memorix_data.storage.leases import Lease
 from memorix_data.storage.queries.read import Read
@@ -52,7 +53,7 @@ async def test_an_abandoned_transaction_is_aborted(runtime, mongo_url, org, monk
 
 
 def test_a_server_that_is_still_loading_its_signing_keys_is_an_outage():
-    with pytest.raises(MemorixError, match="out of reach"), driver.translated():
+    with pytest.raises(MemorixError, match="out of reach"), translated():
         raise OperationFailure("No keys found for HMAC", 211)
 
 
@@ -151,7 +152,7 @@ async def test_a_pin_gives_up_in_time_even_while_it_looks_for_abandoned_transact
     async with driver.transaction(runtime.client, ReadConcern("snapshot")) as session:
         await fences.enter(tenant, session)
         monkeypatch.setattr(fences, "abort_abandoned", lambda _: asyncio.Future())
-        monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(failures, "PATIENCE_SECONDS", 0.2)
         pin = asyncio.create_task(fences.pin(tenant, None))
         await asyncio.wait([pin], timeout=5)
         with pytest.raises(MemorixError, match="out of reach"):

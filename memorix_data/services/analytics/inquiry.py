@@ -27,7 +27,7 @@ from memorix_data.services.search.executor import check_kept
 from memorix_data.services.search.groups import MOST_GROUPS
 from memorix_data.services.search.replies import Answer
 from memorix_data.services.search.warnings import explained
-from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.writing import fences
 
 ROLLUP_SECONDS = 60

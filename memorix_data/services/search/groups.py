@@ -21,7 +21,7 @@ from memorix_data.planning.order import value_key
 from memorix_data.planning.plan import Aggregation, Source, element_root, time_cast
 from memorix_data.services.search.pages import PAGE_BYTES, size_of
 from memorix_data.services.search.reading import Reading
-from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.queries.groups import Part, parts
 
 MOST_GROUPS = 100_000

@@ -19,7 +19,7 @@ from memorix_data.planning.projection import presented, properties_of
 from memorix_data.services.search.joins import Joins
 from memorix_data.services.search.pages import PAGE_BYTES, Hit, Page, size_of
 from memorix_data.storage import histories
-from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.histories import HISTORY
 from memorix_data.storage.layout import row_key, split_row_key
 from memorix_data.storage.queries import rows

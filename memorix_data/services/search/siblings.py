@@ -9,7 +9,7 @@ from memorix_data.planning.plan import Plan, Siblings
 from memorix_data.services.search.pages import Hit, Page, size_of
 from memorix_data.services.search.reading import Reading
 from memorix_data.services.search.warnings import unselected
-from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.queries.subjects import by_object_type
 
 _MOST_SIBLINGS = 100_000

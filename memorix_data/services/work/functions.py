@@ -17,6 +17,7 @@ from memorix_data.services.work.shapes import FunctionRun, RunRequest
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Client, Session
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.read_limits import reading
 from memorix_data.storage.work import inputs, queues, tasks
 from memorix_data.storage.work.inputs import FromReads
 from memorix_data.storage.writing.writes import Writes
@@ -49,9 +50,8 @@ class Functions:
         recipe = FromReads(function_named(visible, agent_id, name, request.object_type))
         address, now = recipe.queue.address(request.record_id), await clock.now(self.client)
         async with (
-            driver.read_permit(tenant.fences, "queries"),
+            reading(tenant.fences, "queries"),
             driver.session_of(self.client, snapshot=True) as session,
-            driver.patiently(),
         ):
             standing = (await recipe.standings(tenant, [address.record_id], session)).get(address.record_id)
             if standing is None:

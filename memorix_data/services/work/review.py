@@ -23,8 +23,9 @@ from memorix_data.services.search.pages import PAGE_BYTES
 from memorix_data.services.search.reading import Reading
 from memorix_data.services.work.recipes import excess_of
 from memorix_data.services.work.shapes import LeasedTask
-from memorix_data.storage import clock, driver
+from memorix_data.storage import clock
 from memorix_data.storage.driver import Session
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.queries.read import Read
 from memorix_data.storage.work import inputs, queues, tasks
@@ -131,7 +132,7 @@ class Review:
                         self.deadline = min(self.deadline, time.monotonic() + min(self.lease_seconds / 4, 2))
                     if self._is_over:
                         if self.only and not (self.only.digest or self.leased):
-                            raise driver.too_expensive("time limit before a pending subject passed `where`")
+                            raise too_expensive("time limit before a pending subject passed `where`")
                         return False
         return True
 

@@ -12,7 +12,7 @@ from memorix_data.metadata.catalog import ContentType, RecordRule, Relationship,
 from memorix_data.operators.expressions import some
 from memorix_data.planning.plan import Source
 from memorix_data.storage.discovered import held_by, holder_of, rule_of, values_of
-from memorix_data.storage.driver import too_expensive
+from memorix_data.storage.failures import too_expensive
 from memorix_data.storage.layout import row_key
 from memorix_data.storage.queries.read import Batches, Pipeline, Read
 from memorix_data.storage.queries.rows import in_address_order

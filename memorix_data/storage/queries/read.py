@@ -14,8 +14,10 @@ from memorix_data.grammar.query import PRESENT
 from memorix_data.grammar.shapes import Moment
 from memorix_data.storage import driver
 from memorix_data.storage.codec import decode
-from memorix_data.storage.driver import READ_SECONDS, Collection, too_expensive
+from memorix_data.storage.driver import Collection
+from memorix_data.storage.failures import READ_SECONDS, too_expensive
 from memorix_data.storage.layout import Tenant
+from memorix_data.storage.read_limits import reading
 
 Pipeline: TypeAlias = list[JsonObject]
 Batches: TypeAlias = AsyncGenerator[list[JsonObject], None]
@@ -84,7 +86,7 @@ class Read:
     async def explain(self, collection: Collection, pipeline: Pipeline) -> JsonObject:
         """Run the pipeline, and tell how MongoDB did it."""
         command = {"aggregate": collection.name, "pipeline": pipeline, "cursor": {}}
-        async with driver.reading(collection, "queries"):
+        async with reading(collection, "queries"):
             reply = await collection.database.command(
                 {"explain": command, "verbosity": "executionStats", "maxTimeMS": self.milliseconds_left()},
                 codec_options=collection.codec_options,

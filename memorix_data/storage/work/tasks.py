@@ -17,6 +17,7 @@ from memorix_data.rules.work import BASED_ON, MOST_ATTEMPTS, READS, UNREVIEWED, 
 from memorix_data.rules.writing import Change
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import NUL, Tenant, directory_address, directory_key, under
 from memorix_data.storage.writing.writes import Writes
 
@@ -127,7 +128,7 @@ def _fulfil(writes: Writes, tenant: Tenant, queue: Queue, target: Revised) -> No
 
 
 async def mark_all(tenant: Tenant, queue: Queue) -> None:
-    async with driver.patiently():
+    async with patiently():
         where = {"queue": queue_key(queue), "due": {"$gt": UNREVIEWED}}
         await tenant.tasks.update_many(where, {"$set": _for_review()})
 
@@ -167,7 +168,7 @@ async def free(tenant: Tenant, queue: Queue, record_ids: list[str] | None, now: 
     where = {"queue": queue_key(queue), **_parked(now)}
     if record_ids is not None:
         where["_id"] = {"$in": [directory_key(queue.address(each)) for each in record_ids]}
-    async with driver.patiently():
+    async with patiently():
         freed = await tenant.tasks.update_many(where, _afresh())
     return freed.matched_count
 

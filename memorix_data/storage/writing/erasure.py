@@ -9,6 +9,7 @@ from memorix_data.rules.effects import BodyDropped
 from memorix_data.rules.erasure import Remnant
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Collection
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import NUL, Tenant, directory_address, under
 
 _SEARCH_MILLISECONDS = 600_000
@@ -33,7 +34,7 @@ async def remnants_of(tenant: Tenant, subject: Subject) -> AsyncGenerator[list[R
 async def forget_in_runs(tenant: Tenant, subject: Subject) -> None:
     """Its failures, even those of records that were never stored, and its untracked rows' journal entries."""
     failed = _naming(subject, "failure")
-    async with driver.patiently():
+    async with patiently():
         await tenant.tallies.update_many(
             {"failures": {"$elemMatch": failed}}, {"$pull": {"failures": failed}}
         )
@@ -44,7 +45,7 @@ async def forget_rows(tenant: Tenant, addresses: Sequence[Address]) -> None:
     """The journal entries of these rows, if they are untracked."""
     either = [{f"subject.{key}": part for key, part in each.to_json().items()} for each in addresses]
     if either:
-        async with driver.patiently():
+        async with patiently():
             await tenant.journal.delete_many({"$or": either})
 
 

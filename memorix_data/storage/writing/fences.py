@@ -21,6 +21,7 @@ from memorix_data.format.times import MILLISECOND, Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Session
+from memorix_data.storage.failures import is_outage, patiently, unavailable
 from memorix_data.storage.layout import STORAGE_FORMAT, Tenant
 from memorix_data.storage.writing.transactions import (
     RETRY_SECONDS,
@@ -93,7 +94,7 @@ async def commit_mark(tenant: Tenant) -> Hashable:
 async def erect(tenant: Tenant) -> None:
     """Give a new org its fences."""
     fresh = {"$setOnInsert": {"format": STORAGE_FORMAT, "catalog": "", "written": 0}}
-    async with driver.patiently():
+    async with patiently():
         await tenant.fences.bulk_write([UpdateOne({"_id": n}, fresh, upsert=True) for n in range(FENCES)])
 
 
@@ -149,15 +150,15 @@ async def pin(tenant: Tenant, at: Instant | None) -> Instant:
 async def _update_all(tenant: Tenant, update: JsonObject) -> None:
     """Outside a transaction, an update waits for the flush that holds each fence."""
     deadline = time.monotonic() + RETRY_SECONDS
-    async with driver.patiently():
+    async with patiently():
         while True:
             try:
                 with pymongo.timeout(2):
                     await tenant.fences.update_many({}, update)
                 return
             except PyMongoError as error:
-                if not (error.timeout or driver.is_outage(error)):
+                if not (error.timeout or is_outage(error)):
                     raise
                 if time.monotonic() > deadline:
-                    raise driver.unavailable() from error
+                    raise unavailable() from error
             await abort_abandoned(tenant.client)

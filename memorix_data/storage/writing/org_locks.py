@@ -14,6 +14,7 @@ from memorix_data.format.times import Instant
 from memorix_data.format.values import JsonObject
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import OPERATIONAL, Tenant, database_name
 from memorix_data.storage.writing import fences
 from memorix_data.storage.writing.transactions import transact_patiently
@@ -52,12 +53,12 @@ class OrgLock:
         client, org = self.tenant.client, self.tenant.org
         for category in (*CATEGORIES, OPERATIONAL):
             database = client[database_name(org, category)]
-            async with driver.patiently():
+            async with patiently():
                 names = await database.list_collection_names()
             for name in names:
                 if (category, name) != (OPERATIONAL, self.tenant.fences.name):
                     await transact_patiently(client, self.renew)
-                    async with driver.patiently():
+                    async with patiently():
                         await database.drop_collection(name)
 
     async def remove(self) -> None:
@@ -67,7 +68,7 @@ class OrgLock:
         """
         await self.clear()
         await transact_patiently(self.tenant.client, self.renew)
-        async with driver.patiently():
+        async with patiently():
             await self.tenant.fences.drop()
 
     async def _change(self, update: JsonObject, session: Session) -> None:
@@ -79,7 +80,7 @@ class OrgLock:
 async def check_able(tenant: Tenant) -> None:
     """Refuse, before anything has changed, if this worker could not clear the org once it had locked it."""
     await clock.now(tenant.client)
-    async with driver.patiently():
+    async with patiently():
         await tenant.collection(OPERATIONAL, "absent").drop()
 
 

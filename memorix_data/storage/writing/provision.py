@@ -15,6 +15,7 @@ from memorix_data.format.values import JsonObject
 from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage import clock, driver
 from memorix_data.storage.driver import Collection
+from memorix_data.storage.failures import patiently, translated
 from memorix_data.storage.layout import Tenant
 from memorix_data.storage.open_files import room_for
 from memorix_data.storage.queries.edges import BY_DEFINITION
@@ -99,7 +100,7 @@ async def provision(
         ]
         growing.append((tenant.rows(each), [_sparse("subject.recordId", "_id"), *fields]))
     await provide(tenant, fixed, growing)
-    with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+    with translated(), pymongo.timeout(_BUILD_SECONDS):
         for edges, name in product(outdated, _SUPERSEDED):
             with suppress(OperationFailure):  # another worker has dropped it
                 await edges.drop_index(name)
@@ -119,7 +120,7 @@ async def provide(
     await clock.now(tenant.client)  # a worker that could not go on to use them creates none
     async with room_for(tenant.client, [*((each, []) for each in (tenant.fences, *fixed)), *growing]):
         await fences.erect(tenant)
-        with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+        with translated(), pymongo.timeout(_BUILD_SECONDS):
             # All end before a failure is raised, so none is created after the caller has cleared up.
             for failure in await asyncio.gather(
                 *(create(collection, [], False) for collection in fixed),
@@ -132,7 +133,7 @@ async def provide(
 
 async def provision_runs(tenant: Tenant) -> None:
     """An org that never names a run spends no files on them. The index made last says that all is there."""
-    async with driver.patiently():
+    async with patiently():
         if _RUNS[-1].document["name"] in await tenant.runs.index_information():
             return
     sharded = (await driver.describe(tenant.client)).sharded
@@ -143,13 +144,13 @@ async def provision_runs(tenant: Tenant) -> None:
         (tenant.runs, _RUNS),
     ]
     async with room_for(tenant.client, wanted):
-        with driver.translated(), pymongo.timeout(_BUILD_SECONDS):
+        with translated(), pymongo.timeout(_BUILD_SECONDS):
             for collection, indexes in wanted:
                 await _create(collection, indexes, sharded and collection is tenant.journal)
 
 
 async def _has_superseded(edges: Collection) -> bool:
-    async with driver.patiently():
+    async with patiently():
         return not (await edges.index_information()).keys().isdisjoint(_SUPERSEDED)
 
 
@@ -180,7 +181,7 @@ async def _create_with(collection: Collection, options: JsonObject) -> None:
 async def drop_unused_indexes(tenant: Tenant, content_type: ContentType) -> None:
     """Those of fields that are no longer declared, even from before the content type was dropped."""
     rows, used = tenant.rows(content_type), set(map(field_index_name, content_type.indexed))
-    with driver.translated():
+    with translated():
         for name in await rows.index_information():
             if name.startswith(_FIELD_INDEX) and name not in used:
                 with suppress(OperationFailure):  # another worker has dropped it, or it stays unused

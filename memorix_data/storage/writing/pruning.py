@@ -17,6 +17,7 @@ from memorix_data.metadata.catalog import ContentType
 from memorix_data.storage import driver
 from memorix_data.storage.discovered import FINDING, held_by, holder_of
 from memorix_data.storage.driver import Collection, Filter, Session
+from memorix_data.storage.failures import patiently
 from memorix_data.storage.layout import NUL, Tenant, directory_key, under
 from memorix_data.storage.routes import route_key
 from memorix_data.storage.writing import fences
@@ -38,7 +39,7 @@ class Prune:
         if not self.dry:
             await fences.pin(self.tenant, self.before)
             where = {"_id": {"$in": [route_key(each) for each in routes]}}
-            async with driver.patiently():
+            async with patiently():
                 await self.tenant.routes.update_many(where, {"$max": {"prunedBefore": self.before}})
 
     async def revisions(self, route: ContentType) -> int:
@@ -87,7 +88,7 @@ class Prune:
                 doomed += await self._no_longer_held(by_key[address[:2]], address, ended)
             count += len(doomed)
             if doomed and not self.dry:
-                async with driver.patiently():  # an edge that has been found again meanwhile stays
+                async with patiently():  # an edge that has been found again meanwhile stays
                     await edges.delete_many({"_id": {"$in": doomed}, "endedAt": {"$lte": self.before}})
         return count
 

@@ -6,7 +6,8 @@ import types
 from collections.abc import Awaitable, Collection, Generator
 from typing import Any, TypeVar
 
-from memorix_data.storage import driver
+from memorix_data.storage import failures
+from memorix_data.storage.failures import unavailable
 
 T = TypeVar("T")
 
@@ -52,14 +53,14 @@ async def while_moving(pulses: Collection[Pulse], answer: asyncio.Future[T]) -> 
 
     def look(overdue: bool) -> None:
         nonlocal timer
-        left = min((each.last for each in pulses), default=0) + driver.PATIENCE_SECONDS - time.monotonic()
+        left = min((each.last for each in pulses), default=0) + failures.PATIENCE_SECONDS - time.monotonic()
         if left > 0 or not overdue:
             # If it was this worker that stalled, the database's reply is waiting to be read.
             timer = loop.call_later(max(left, _GRACE_SECONDS), look, left <= 0)
         elif not answer.done():
-            answer.set_exception(driver.unavailable())
+            answer.set_exception(unavailable())
 
-    timer = loop.call_later(driver.PATIENCE_SECONDS, look, False)
+    timer = loop.call_later(failures.PATIENCE_SECONDS, look, False)
     try:
         return await answer
     finally:

@@ -15,6 +15,7 @@ from memorix_data.errors import Code, MemorixError
 from memorix_data.format.limits import Limit
 from memorix_data.storage import driver
 from memorix_data.storage.driver import Client, Collection, Session
+from memorix_data.storage.failures import is_outage, patiently, translated, unavailable
 from memorix_data.storage.refusals import DeploymentRefusal, refusal_of
 from memorix_data.storage.writing.pulse import Pulse, while_moving
 
@@ -78,7 +79,7 @@ async def transact(
                     raise Limit.TRANSACTION.exceeded() from error
                 failure = MemorixError(Code.BUSY, "Other writes kept the same records busy.")
             elif _is_transient(error):
-                callers.pulse.in_doubt, failure = True, driver.unavailable()
+                callers.pulse.in_doubt, failure = True, unavailable()
             else:
                 raise _refusal(error) from error
             # From the first failure, so that slow work has a second attempt too.
@@ -136,7 +137,7 @@ async def _run(work: Callable[[Session], Awaitable[T]], session: Session, caller
             # It may have committed, so only the commit may be sent again, never the work.
             wanted = time.monotonic() < deadline and not all(answer.done() for answer in callers.answers)
             if not (wanted and error.has_error_label("UnknownTransactionCommitResult")):
-                raise driver.unavailable() from error
+                raise unavailable() from error
         else:
             pulse.in_doubt = False
             pulse.beat()
@@ -145,7 +146,7 @@ async def _run(work: Callable[[Session], Awaitable[T]], session: Session, caller
 
 def _is_transient(error: Exception) -> bool:
     labelled = isinstance(error, PyMongoError) and error.has_error_label("TransientTransactionError")
-    return labelled or driver.is_outage(error)
+    return labelled or is_outage(error)
 
 
 def _refusal(error: Exception) -> Exception:
@@ -196,9 +197,9 @@ async def abort_abandoned(client: Client) -> None:
         {"$match": abandoned},
         {"$project": {"id": "$lsid.id", "idleMicros": "$transaction.timeInactiveMicros"}},
     ]
-    with suppress(OperationFailure, DeploymentRefusal), driver.translated():
+    with suppress(OperationFailure, DeploymentRefusal), translated():
         if sessions := await driver.server_aggregate(client, pipeline):
-            async with driver.patiently():
+            async with patiently():
                 notes = await _slow_transactions(client).find().to_list(None)
             spared = {note["_id"]: note["idleMicros"] for note in notes}
             if dead := [

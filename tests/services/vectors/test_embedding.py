@@ -17,7 +17,8 @@ from memorix_api.app import create_app
 from memorix_data.services import background
 from memorix_data.services.vectors import backlog, embedder, lag, models, passages
 from memorix_data.settings import Settings
-from memorix_data.storage import driver, records
+from memorix_data.storage import records
+from memorix_data.storage.failures import unavailable
 from memorix_data.storage.layout import database_name
 from tests.service import Api, content_type, object_type, pack, record
 from tests.services.search.asking import ask, names, store
@@ -159,7 +160,7 @@ async def test_writes_pass_a_stalled_model_and_overtaken_vectors_never_commit(ap
 
 
 async def test_an_outage_and_a_full_backlog_lose_nothing(api, letters, worker, monkeypatch):
-    rows_by_key, outages = records.rows_by_key, [driver.unavailable()] * 2
+    rows_by_key, outages = records.rows_by_key, [unavailable()] * 2
 
     async def failing_at_first(*arguments):
         if outages:
