@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import TypeAlias
 
 import structlog
@@ -79,8 +80,7 @@ def serve(settings: Settings, listener: socket.socket, pipe: Pipe) -> None:
 def do_duties(settings: Settings, pipe: Pipe) -> None:
     observability.configure(settings)
     stopped = threading.Event()
-    if sys.platform != "win32":
-        os.nice(_BACKGROUND_NICENESS)
+    _yield_busy_cores()
 
     async def work() -> None:
         async with Runtime.open(settings, Duties.WRITING):
@@ -89,6 +89,16 @@ def do_duties(settings: Settings, pipe: Pipe) -> None:
 
     with _supervised(pipe, stopped.set):
         asyncio.run(work())
+
+
+def _yield_busy_cores() -> None:
+    if sys.platform != "win32":
+        os.nice(_BACKGROUND_NICENESS)
+    if sys.platform == "linux":
+        # It may share the cores out by session first, where this process would use up the workers' share.
+        os.setsid()
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_BACKGROUND_NICENESS))
 
 
 @contextmanager

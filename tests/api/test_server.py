@@ -138,6 +138,8 @@ def test_runs_are_carried_on_by_a_process_that_takes_no_requests_and_is_replaced
         call(service, "POST", "/api/metadata/ensure", PACK)
         assert write(service, "a") == 201
         [background] = service.background()
+        assert background.nice() > service.workers()[0].nice()
+        assert sys.platform != "linux" or os.getsid(background.pid) == background.pid
         background.suspend()
         update = {"find": f"{OBJECT_TYPE}/tracked", "set": {"data.a": 1}, "runId": "marking", "maxRecords": 1}
         try:

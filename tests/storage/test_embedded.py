@@ -88,6 +88,15 @@ class TestWhileItRuns:
             assert until("mongod to recover", client.kept.things.find_one) == {"_id": 1}
         assert server_process(data_dir) != killed
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives a thread a priority of its own")
+    def test_only_its_housekeeping_yields_busy_cores_after_a_restart_too(self, running):
+        def nicer():
+            threads = (psutil.Process(each.id) for each in server_process(running[0]).threads())
+            names = {each.name().split("-")[0] for each in threads if each.nice() > os.nice(0)}
+            return len(names) > 1 and names
+
+        assert until("the threads to be tuned", nicer, 10) == {"Checkpointer", "eviction"}
+
 
 def test_it_stops_with_the_block_and_keeps_its_data_on_a_new_port(tmp_path):
     with embedded_mongodb(tmp_path, MONGOD) as first, MongoClient(first) as client:

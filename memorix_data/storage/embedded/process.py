@@ -27,6 +27,8 @@ _EVICTION = (
     "eviction_checkpoint_target=0",
     f"eviction=(threads_min={_EVICTORS},threads_max={_EVICTORS})",
 )
+_HOUSEKEEPERS = ("Checkpointer", "eviction-")
+_HOUSEKEEPING_NICENESS = 10
 
 
 def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
@@ -58,6 +60,22 @@ def start(mongod: Path, folder: Folder, port: int) -> subprocess.Popen[bytes]:
             stderr=log,
             start_new_session=True,
         )
+
+
+def put_requests_first(process: subprocess.Popen[bytes]) -> bool:
+    """Have the threads that write pages out yield busy cores, where Linux allows it. No commit waits for
+    them, since it goes to the journal. False while they have yet to start.
+    """
+    if sys.platform != "linux":
+        return True
+    found = set()
+    for thread in Path(f"/proc/{process.pid}/task").glob("*"):
+        with suppress(OSError):  # it has ended, or is nicer already
+            name = (thread / "comm").read_text()
+            if kinds := set(filter(name.startswith, _HOUSEKEEPERS)):
+                found |= kinds
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), _HOUSEKEEPING_NICENESS)
+    return len(found) == len(_HOUSEKEEPERS)
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:

@@ -63,9 +63,10 @@ class _Supervisor(threading.Thread):
             time.sleep(0.1)
 
     def run(self) -> None:
-        pause, launched = 0.0, time.monotonic()
+        pause, launched, tuned = 0.0, time.monotonic(), False
         while not self._stopping.wait(0.2):
             if self._mongod.poll() is None:
+                tuned = tuned or process.put_requests_first(self._mongod)
                 continue
             log.error("mongod died", exit_code=self._mongod.returncode, log=str(self._folder.log))
             # One that keeps dying, of a full disk say, is tried ever more slowly.
@@ -73,7 +74,7 @@ class _Supervisor(threading.Thread):
             pause = min(pause * 2 + 0.1, _LONGEST_PAUSE) if short_lived else 0.0
             if self._stopping.wait(pause):
                 return
-            launched = time.monotonic()
+            launched, tuned = time.monotonic(), False
             try:
                 self._mongod = self._launch()
             except OSError as error:
