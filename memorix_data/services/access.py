@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -45,20 +45,11 @@ class Claims:
     agent_ids: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Key:
-    id: str
-    org: str
-    caller: str
-    grants: frozenset[Grant]
-    agent_ids: frozenset[str] | None
-
-
 class Access:
     def __init__(self, client: Client, admin_key: str | None) -> None:
         self._client = client
         self._admin_digest = _digest(admin_key) if admin_key else None
-        self._cache: dict[str, tuple[float, asyncio.Task[_Key | None]]] = {}
+        self._cache: dict[str, tuple[float, asyncio.Task[Scope | None]]] = {}
 
     @property
     def is_open(self) -> bool:
@@ -80,9 +71,9 @@ class Access:
             raise MemorixError(Code.FORBIDDEN, f"This key is for the org {key.org!r}.")
         if claims.caller not in (None, key.caller):
             raise MemorixError(Code.FORBIDDEN, f"This key is for the caller {key.caller!r}.")
-        return Scope(key.org, key.caller, claims.agent_ids, key.grants, key.agent_ids, key.id)
+        return key if claims.agent_ids is None else replace(key, agent_ids=claims.agent_ids)
 
-    async def _key(self, digest: str) -> _Key | None:
+    async def _key(self, digest: str) -> Scope | None:
         now, cached = time.monotonic(), self._cache.get(digest)
         if cached is None or cached[0] < now:
             if len(self._cache) >= _MOST_CACHED:
@@ -90,12 +81,11 @@ class Access:
             cached = self._cache[digest] = (now + KEY_SECONDS, asyncio.create_task(self._read(digest)))
         return cached[1].result() if cached[1].done() else await asyncio.shield(cached[1])
 
-    async def _read(self, digest: str) -> _Key | None:
+    async def _read(self, digest: str) -> Scope | None:
         for key in await keys.find_keys(self._client, {"_id": digest}):
             agent_ids = frozenset(key["agentIds"]) if key["agentIds"] else None
-            return _Key(
-                key["id"], key["orgId"], key["caller"], frozenset(map(Grant, key["scopes"])), agent_ids
-            )
+            grants = frozenset(map(Grant, key["scopes"]))
+            return Scope(key["orgId"], key["caller"], None, grants, agent_ids, key["id"])
         return None
 
     async def create_key(self, scope: Scope, request: KeyRequest) -> replies.NewKey:

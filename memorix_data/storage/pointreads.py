@@ -23,7 +23,7 @@ class PointReads:
 
     async def row(self, collection: Collection, key: str, *, markdown: bool) -> JsonObject | None:
         """The row, which other readers may share: do not change it."""
-        group = (str(collection.full_name), markdown)
+        group = (collection.delegate.full_name, markdown)
         if group not in self._waiting:
             self._waiting[group] = []
             task = asyncio.create_task(self._serve(collection, group))
