@@ -1,6 +1,6 @@
 """The frame of every mutation: a command declares what it reads, then decides against that state."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -101,7 +101,7 @@ class Lane(Enum):
     """Stores something beside a row, and leaves the row as it is."""
 
 
-class Command(ABC):
+class Command:  # as an ABC, it would make each of a flush's many `isinstance` eight times slower
     __slots__ = ()
     lane: ClassVar[Lane]
     is_counted: ClassVar[bool] = True

@@ -63,10 +63,11 @@ class Book:
             check_open(self.runs[run_id], part)
         except RunRefusal as refusal:
             return refusal.with_traceback(None)
-        if part.carried and command.entry_name:
-            if (run_id, *command.entry_name) in self.entries:
+        name = command.entry_name
+        if part.carried and name:
+            if (run_id, *name) in self.entries:
                 return Outcome("unchanged", {})
-            self._entry(run_id, command.entry_name)
+            self._entry(run_id, name)
         slot = state.slots[command.address] if isinstance(command, RowCommand) else Slot()
         before = Slot(
             slot.row,
@@ -79,14 +80,12 @@ class Book:
         )
         known = len(state.effects)
         result = decided(command, state)
-        for effect in state.effects[known:]:
+        effects = state.effects[known:]
+        for effect in effects:
             self._note(run_id, effect, before, slot)
-        if (
-            isinstance(command, RowCommand)
-            and (entry := self.changed.get((run_id, *command.entry_name))) is not None
-        ):
-            _note_subject(entry, command)
-        for stamp in stamps(state.effects[known:]):
+        if isinstance(command, RowCommand) and _is_untracked(command) and (run_id, *name) in self.changed:
+            self.changed[run_id, *name]["subject"] = command.address.to_json()
+        for stamp in stamps(effects):
             stamp["runId"] = run_id
         if command.is_counted:
             tally = self.tallies[run_id]
@@ -101,7 +100,7 @@ class Book:
         return entry
 
     def _note(self, run_id: str, effect: Effect, before: Slot, after: Slot) -> None:
-        if isinstance(effect, Revised | Erased):
+        if isinstance(effect, (Revised, Erased)):
             entry = self._entry(run_id, row_entry(effect.address))
             if "first" not in entry:
                 entry["wasLive"] = before.live is not None
@@ -109,7 +108,7 @@ class Book:
                     entry["deletion"] = {"asOf": as_of, **({"swept": True} if before.swept else {})}
             valid_from = effect.entry["validFrom"] if isinstance(effect, Revised) else effect.valid_from
             _count(entry, before.revision + 1, valid_from)
-        if isinstance(effect, Observed | Erased):
+        if isinstance(effect, (Observed, Erased)):
             entry = self._entry(run_id, row_entry(effect.address))
             _moved(entry, before.clocks, after.clocks)
         elif isinstance(effect, Link):
@@ -121,11 +120,10 @@ class Book:
             _moved(entry, effect.before, effect.times.get(effect.mapping_id))
 
 
-def _note_subject(entry: JsonObject, command: RowCommand) -> None:
+def _is_untracked(command: RowCommand) -> bool:
     """Where no ledger would keep a record's id, erasing its subject has to find it in the journal."""
     profile = command.content_type.profile
-    if profile and profile.deletion.mode == "untracked":
-        entry["subject"] = command.address.to_json()
+    return profile is not None and profile.deletion.mode == "untracked"
 
 
 def _count(entry: JsonObject, revision: int, valid_from: Instant) -> None:

@@ -136,10 +136,11 @@ class PutBack(Change):
     def decide(self, state: State) -> Outcome:
         earlier, revert = state.slots[self.address].earlier, self.revert
         assert earlier is not None
-        draft = draft_from(migrated(self.content_type, earlier), self.author.caller)
+        row, dated = migrated(self.content_type, earlier), revert.entry["validFrom"]
+        draft = draft_from(row, self.author.caller)
+        markdown = row.get("_markdown") if row is earlier else None
         return self.settle(
-            state,
-            Proposal(draft, "restore", revert.undo.claim, dated=revert.entry["validFrom"], redates=True),
+            state, Proposal(draft, "restore", revert.undo.claim, dated=dated, redates=True, markdown=markdown)
         )
 
 

@@ -36,6 +36,8 @@ class Proposal:
     observation_is_content: bool = True
     redates: bool = False
     """Whether another `observedAt` alone makes a revision."""
+    markdown: JsonObject | None = None
+    """That of the draft's `data`, if it has been rendered before."""
 
 
 @dataclass(slots=True)
@@ -70,7 +72,10 @@ class Change(RowCommand):
             outcome = self.outcome("unchanged", slot)
         else:
             if "_markdown" not in row:
-                row["_markdown"] = {"content": render_markdown(row["data"]), "source": "json"}
+                row["_markdown"] = proposal.markdown or {
+                    "content": render_markdown(row["data"]),
+                    "source": "json",
+                }
             action = proposal.action if live or proposal.action == "restore" else "create"
             news = news_of(parse_instant(proposal.observed_at), slot)
             if news is not None:

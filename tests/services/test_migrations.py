@@ -323,6 +323,17 @@ async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_anoth
     assert [data["n"] for data in (await stored(api)).values()] == [100, 10_000, 200, 2]
 
 
+async def test_the_markdown_that_an_undo_leaves_is_that_of_the_data_that_it_leaves(api):
+    await api.ensure(shop())
+    await api.batch([record("old", {"n": 1}), record("other", {"n": 2}, route="things/kept")])
+    items = [record("old", {"n": 3}), record("other", {"n": 4}, route="things/kept")]
+    await api.batch(items, runId="changed")
+    await migrate(api, shop(migration(where={"n": {"$eq": 1}}, map={"data.n": TIMES_100})))
+    assert failures(await ended(api, await api.post("/api/runs/changed/undo", {}))) == []
+    found = [(await api.read(each, markdown=True))["_markdown"]["content"] for each in items]
+    assert found == ["- **n**: 100", "- **n**: 2"]
+
+
 async def test_a_step_of_a_migration_can_take_the_value_that_the_step_before_it_frees(api):
     fields = [{"path": "data.n", "valueType": "number", "unique": True}]
     await api.ensure(shop(fields=fields))

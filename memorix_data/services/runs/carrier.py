@@ -168,8 +168,10 @@ class Carrier:
 
     async def _may_free_a_unique_value(self, scope: Scope, step: Step) -> bool:
         """The next step may need it."""
-        commands = step.plan(await self.catalogs.visible(scope))
-        return any(isinstance(each, RowCommand) and each.content_type.unique for each in commands)
+        visible = await self.catalogs.visible(scope)
+        return any(each.unique for each in visible.catalog.content_types()) and any(
+            isinstance(each, RowCommand) and each.content_type.unique for each in step.plan(visible)
+        )
 
 
 def _assignment(org: str, run: JsonObject) -> Assignment:

@@ -43,7 +43,7 @@ class Pasts:
         wanted = {
             revision_key(command.address, revision): (slot, revision)
             for command, slot in reverts
-            for revision in command.revisions(slot)
+            for revision in set(command.revisions(slot))
         }
         whole = [revision_key(each.address, each.found) for each, _ in reverts if each.entry["wasLive"]]
         found = await self.bodies(revisions, {"_id": {"$in": whole}}) if whole else []
