@@ -100,6 +100,7 @@ class Holders:
         self._inside: defaultdict[UniqueValue, list[Address]] = defaultdict(list)
         """The round's own rows that have held each value at some moment."""
         self._indexed: set[ContentType] = set()
+        self._admitted: set[Address] = set()
 
     def admit(self, route: ContentType, address: Address, row: JsonObject) -> None:
         """Raise, unless the address may have the values of this row."""
@@ -108,7 +109,7 @@ class Holders:
         values = values_in(route, address, row)
         self.asked.update(each for each in values if each not in self._outside)
         for value in values:
-            inside = (each for each in self._among(value) if each == address or each not in self._yielding)
+            inside = (each for each in self._among(value) if each == address or not self._may_yield(each))
             holder = min((*self._outside.get(value, ()), *inside), default=address)
             if holder != address:
                 raise conflict(value, holder)
@@ -118,6 +119,10 @@ class Holders:
                     self._takers[each].append((value, address))
             if address not in self._inside[value]:
                 self._inside[value].append(address)
+        self._admitted.add(address)
+
+    def _may_yield(self, address: Address) -> bool:
+        return address in self._yielding and address not in self._admitted
 
     def stuck(self) -> set[Address]:
         """The yielding rows that kept a value which another took, and all that then have to keep theirs."""

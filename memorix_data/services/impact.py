@@ -10,6 +10,7 @@ from operator import attrgetter
 from memorix_data.errors import Code, MemorixError, pointer
 from memorix_data.format import times
 from memorix_data.format.address import Address
+from memorix_data.format.paths import Path
 from memorix_data.format.values import Json, JsonObject, same
 from memorix_data.grammar.evaluation import matcher
 from memorix_data.grammar.predicates import NOTHING
@@ -59,11 +60,15 @@ async def impact_of(before: Catalog, conforming: Conforming) -> list[JsonObject]
     return impact
 
 
-_Judge = Callable[[Address, JsonObject], JsonObject | None]
+_Values = dict[bytes, Path]
+"""A row's unique values: the digest of each, and its place."""
+_Faults = dict[Address, JsonObject]
+_Judge = Callable[[Address, JsonObject], _Faults]
+"""A row's fault, and those that it causes in earlier rows."""
 
 
 def _hidden_as(code: Code) -> _Judge:
-    return lambda _address, _row: {"code": code.name}
+    return lambda address, _row: {address: {"code": code.name}}
 
 
 class _Trial:
@@ -73,26 +78,55 @@ class _Trial:
         self.migrations: JsonObject = {"migrating": 0, "migrated": []} if migrating else {}
         self._scope, self._route, self._now = scope, route, times.now()
         self._is_due = matcher(route.expiry.due(self._now) if route.expiry else NOTHING)
-        self._holders: dict[bytes, str] = {}
+        self._holders: dict[bytes, Address] = {}
+        self._moved: dict[Address, tuple[_Values, _Values]] = {}
+        """The unique values of each row that would change them, before and after."""
 
-    def judge(self, address: Address, row: JsonObject) -> JsonObject | None:
+    def judge(self, address: Address, row: JsonObject) -> _Faults:
         if self._is_due(row):
-            return {"code": _EXPIRED}
+            return {address: {"code": _EXPIRED}}
+        held = self._values(address, row)
         try:
             result = self._result(address, row)
         except MemorixError as error:
-            self._duplicate(address, row)  # it stays as it is, and keeps its values
             # The place and not the message, which would quote content to a key that may not read it.
-            return {"code": error.code.name, "path": error.issues[0].path if error.issues else ""}
-        if fault := self._duplicate(address, result):
-            return fault
+            fault = {"code": error.code.name, "path": error.issues[0].path if error.issues else ""}
+            return {address: fault} | self._keep(address, held)
+        wanted = self._values(address, result)
+        faults = self._keep(address, {key: held[key] for key in held.keys() & wanted.keys()})
+        for key, path in wanted.items():
+            if (holder := self._holders.get(key, address)) != address:
+                return faults | {address: _duplicate(path, holder)} | self._keep(address, held)
+        self._holders |= dict.fromkeys(wanted, address)
+        if wanted != held:
+            self._moved[address] = held, wanted
         if result is not row:
             self.migrations["migrating"] += 1
             if Grant.READ in self._scope.grants and len(self.migrations["migrated"]) < _MOST_MIGRATED:
                 before, after = (shown(each, self._scope.caller) for each in (row, result))
                 example = {"paths": changed_paths(before, after), "before": before, "after": after}
                 self.migrations["migrated"].append(_named(address) | example)
-        return None
+        return faults
+
+    def _values(self, address: Address, row: JsonObject) -> _Values:
+        return {each.digest: each.term.path for each in values_in(self._route, address, row)}
+
+    def _keep(self, address: Address, values: _Values) -> _Faults:
+        """Leave a row its values. A row that would have taken one fails, and keeps its own in turn."""
+        faults, keeping = {}, [(address, values)]
+        for keeper, kept in keeping:
+            for key, path in kept.items():
+                taker = self._holders.setdefault(key, keeper)
+                if taker in self._moved and key not in self._moved[taker][0]:
+                    held, wanted = self._moved.pop(taker)
+                    for each in wanted.keys() - held.keys():
+                        del self._holders[each]
+                    self._holders[key], faults[taker] = keeper, _duplicate(path, keeper)
+                    keeping.append((taker, held))
+                    self.migrations["migrating"] -= 1
+                    examples = self.migrations["migrated"]
+                    examples[:] = (each for each in examples if each | _named(taker) != each)
+        return faults
 
     def _result(self, address: Address, row: JsonObject) -> JsonObject:
         """The row as the run would leave it. Raises what the new pack says against that."""
@@ -109,17 +143,9 @@ class _Trial:
         check_content(route, address.variant, record)
         return row
 
-    def _duplicate(self, address: Address, row: JsonObject) -> JsonObject | None:
-        fault = None
-        for value in values_in(self._route, address, row):
-            holder = self._holders.setdefault(value.digest, address.record_id)
-            if holder != address.record_id and not fault:
-                fault = {
-                    "code": Code.UNIQUE_CONFLICT.name,
-                    "path": pointer(*value.term.path),
-                    "holder": holder,
-                }
-        return fault
+
+def _duplicate(path: Path, holder: Address) -> JsonObject:
+    return {"code": Code.UNIQUE_CONFLICT.name, "path": pointer(*path), "holder": holder.record_id}
 
 
 def _named(address: Address) -> JsonObject:
@@ -133,8 +159,8 @@ async def _scan(tenant: Tenant, stored: ContentType, judge: _Judge, deadline: fl
             if entry["scanned"] and (entry["scanned"] >= MOST_ROWS or time.monotonic() > deadline):
                 return entry | {"complete": not rows}
             entry["scanned"] += len(rows)
-            for (address, _), fault in zip(rows, await paced(starmap(judge, rows)), strict=True):
-                if fault:
+            for faults in await paced(starmap(judge, rows)):
+                for address, fault in faults.items():
                     entry["failing"] += 1
                     entry["expiring"] += fault["code"] == _EXPIRED
                     if len(entry["examples"]) < _MOST_EXAMPLES:
