@@ -29,6 +29,10 @@ class Address(NamedTuple):
             "variant": self.variant,
         }
 
+    def keyed(self, record: JsonObject) -> JsonObject:
+        """The record as a filter needs it, which reads the variant from a row's key."""
+        return record | {"_id": f"{self.record_id}\0{self.variant}"}
+
     def __str__(self) -> str:
         variant = f" (variant {self.variant!r})" if self.variant else ""
         return f"{self.object_type}/{self.content_type} {self.record_id!r}{variant}"

@@ -3,7 +3,7 @@
 from memorix_data.mapping.budget import Budget
 from memorix_data.mapping.compiled import CompiledMapping, Simulation, compile_mapping
 from memorix_data.mapping.conversions import is_whole_decimal
-from memorix_data.mapping.validation import validate_mapping
+from memorix_data.mapping.validation import paths_read, validate_mapping
 
 __all__ = [
     "Budget",
@@ -11,5 +11,6 @@ __all__ = [
     "Simulation",
     "compile_mapping",
     "is_whole_decimal",
+    "paths_read",
     "validate_mapping",
 ]

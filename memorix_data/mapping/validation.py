@@ -1,19 +1,22 @@
 """Every fault in a declaration's expressions, each at its node."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from memorix_data.errors import Issue, pointer
+from memorix_data.format.paths import Path
 from memorix_data.format.shapes import explain, suggestion
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.mapping.budget import MOST_DEPTH, MOST_NODES
 from memorix_data.mapping.conversions import shown
-from memorix_data.mapping.operations import OPERATIONS, Node, Output, Reverse, is_long_form
+from memorix_data.mapping.operations import OPERATIONS, Node, Output, Read, Reverse, is_long_form
 
 _CODE = "META-MAP-EXPR"
 _MOST_PER_NODE = 10
+_ON_AN_ITEM = ("item", "predicate")
 NodeT = TypeVar("NodeT", bound=Node)
 
 
@@ -33,6 +36,21 @@ def validate_mapping(
     except _TooManyNodesError as error:
         walk.fault(str(error), f"a mapping may have {MOST_NODES} nodes, and this is one more")
     return walk.issues
+
+
+def paths_read(entries: JsonObject) -> Iterator[tuple[str, Path]]:
+    """The pointer and the segments of each path that a valid `map` reads from the root of its input."""
+    waiting = [
+        (pointer("map", name, "expr"), entry["expr"])
+        if is_long_form(entry)
+        else (pointer("map", name), entry)
+        for name, entry in entries.items()
+    ]
+    for at, node in waiting:
+        if node["op"] == "path":
+            yield f"{at}/path", Read.model_validate(node).segments
+        operands = OPERATIONS[node["op"]].operands(node)
+        waiting += ((at + pointer(*place), each) for place, each in operands if place[0] not in _ON_AN_ITEM)
 
 
 class _TooManyNodesError(Exception):

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memorix_data.errors import Issue, MemorixError, pointer
-from memorix_data.format.paths import parse_path, path_text
+from memorix_data.format.envelope import ROOTS, is_association
+from memorix_data.format.paths import Path, parse_path, path_text
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.times import Instant
 from memorix_data.format.values import Json, JsonObject
 from memorix_data.grammar.evaluation import Matcher, matcher
 from memorix_data.grammar.where import parse_where
-from memorix_data.mapping import compile_mapping, validate_mapping
+from memorix_data.mapping import compile_mapping, paths_read, validate_mapping
 from memorix_data.metadata.catalog import ContentType, Field, Migration
 from memorix_data.metadata.claims import WORDING
-from memorix_data.metadata.fields import FIXED_ROOTS, binding_path, reaches_private
+from memorix_data.metadata.fields import FIXED_ROOTS, reaches_private
 from memorix_data.metadata.resolution import Resolver
 
 UNDECLARED = "no pack declares its content type"
@@ -84,6 +85,7 @@ def _faults(declared: JsonObject) -> Iterator[tuple[str, str]]:
         yield "", "it needs map or remove"
     for fault in validate_mapping({"map": body.get("map", {})}):
         yield fault.path, fault.message
+    yield from misread_roots(body.get("map", {}))
     if not isinstance(body.get("remove", []), list):
         yield "/remove", "expected an array of paths"
     targets = [(pointer("map", name), name) for name in body.get("map", ())]
@@ -95,12 +97,23 @@ def _faults(declared: JsonObject) -> Iterator[tuple[str, str]]:
         yield (error.issues[0].path, error.issues[0].message) if error.issues else ("/where", error.message)
 
 
+def misread_roots(entries: JsonObject) -> Iterator[tuple[str, str]]:
+    """Where a valid `map` reads what no record has. Unlike a filter, it needs the `data.` of `data.price`."""
+    return ((at, cause) for at, path in paths_read(entries) if path and (cause := _root_fault(path)))
+
+
+def _root_fault(path: Path) -> str | None:
+    if path[0] in ROOTS or is_association(path[0]):
+        return None
+    return f"a record has no such root; did you mean 'data.{path_text(path)[:100]}'?"
+
+
 def _target_fault(text: Json) -> str | None:
     if not isinstance(text, str) or not text or "\0" in text:
         return "expected a path, like data.price"
     path = parse_path(text)
-    if path != binding_path(text):
-        return f"a record has no such root; did you mean 'data.{text[:100]}'?"
+    if cause := _root_fault(path):
+        return cause
     if path[0] in _OUT_OF_REACH or reaches_private(path):
         return f"a migration cannot change {text[:100]!r}"
     return None

@@ -45,8 +45,7 @@ def found_by(rule: Rule, address: Address, row: JsonObject) -> list[list[str]]:
     """The values for each end that the rule looks for. Every choice of one from each makes an edge."""
     if not isinstance(rule, RecordRule):
         return [[] if is_deleted(row) else found_values(row, rule.path)]
-    keyed = row | {"_id": f"{address.record_id}\0{address.variant}"}  # where a filter reads the variant
-    counts = not is_deleted(row) and rule.passes(keyed)
+    counts = not is_deleted(row) and rule.passes(address.keyed(row))
     return [found_values(row, path) if counts else [] for path in rule.paths]
 
 

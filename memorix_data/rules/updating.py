@@ -10,6 +10,7 @@ from memorix_data.format.values import MISSING, Json, JsonObject, check_storable
 from memorix_data.grammar.evaluation import Matcher
 from memorix_data.mapping import Budget, compile_mapping, validate_mapping
 from memorix_data.metadata.catalog import ContentType
+from memorix_data.metadata.migrations import misread_roots
 from memorix_data.rules.checks import Author
 from memorix_data.rules.commands import Lane, Outcome, RowCommand, Slot, State
 from memorix_data.rules.deleting import Delete, is_reversible
@@ -59,6 +60,8 @@ class Edit:
         unknown: list[Issue] = []
         if issues := validate_mapping({"map": request.map}, warnings=unknown) or unknown:
             raise MemorixError.of(Code.BAD_REQUEST, issues)
+        for at, cause in misread_roots(request.map):
+            raise MemorixError.at(Code.BAD_REQUEST, at, cause)
         self._mapping = compile_mapping({"map": request.map})
         outputs = ((writable_path(name, pointer("map", name)), name) for name in request.map)
         self._outputs = sorted(outputs, key=lambda each: len(each[0]))  # lest `data` undo `data.name`
@@ -68,11 +71,11 @@ class Edit:
         mapped = any(path == _STATE for path, _ in self._outputs)
         return self.deletes or mapped or self.values.get(_STATE) == "deleted"
 
-    def values_for(self, record: JsonObject) -> dict[Path, Json]:
+    def values_for(self, row: JsonObject) -> dict[Path, Json]:
         """An output that has no value for this record leaves its path as it is."""
         if not self._outputs:
             return self.values
-        budget = Budget()
+        record, budget = public(row), Budget()
         mapped = ((path, self._mapping.output(name, record, budget)) for path, name in self._outputs)
         return {path: value for path, value in mapped if value is not MISSING}
 
@@ -88,20 +91,29 @@ class Update(RowCommand):
     def decide(self, state: State) -> Outcome:
         slot, edit = state.slots[self.address], self.edit
         row = slot.live
-        if row is None or not self.matches(public(row)):
+        if row is None or not self._passes(row):
             return self.outcome("unchanged", slot)
-        route, author = self.content_type, edit.author.of(slot)
+        route, author, current = self.content_type, edit.author.of(slot), row
+        try:
+            current = migrated(route, row)
+        except MemorixError:
+            if not edit.deletes:
+                raise
+        if current is not row and not self._passes(current):
+            cause = "the record passes the filter only until it has the migrations that it lacks"
+            raise MemorixError.of(Code.REVISION_CONFLICT, [Issue("/where", "META-MIGRATION-DUE", cause)])
         if edit.deletes:
             change: Patch | Delete = Delete(route, self.address, author)
         else:
-            record = public(migrated(route, row))
-            change = patch_or_delete(
-                Patch(route, self.address, author, edit.values_for(record), edit.removals)
-            )
+            values = edit.values_for(current)
+            change = patch_or_delete(Patch(route, self.address, author, values, edit.removals))
         for_good = isinstance(change, Delete) and edit.author.check_deleting(route)
         outcome = change.decide(state)
         outcome.before, outcome.irreversible = row, for_good
         return outcome
+
+    def _passes(self, row: JsonObject) -> bool:
+        return self.matches(self.address.keyed(public(row)))
 
 
 @dataclass(slots=True)

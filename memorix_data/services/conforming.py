@@ -53,8 +53,11 @@ class Conforming:
                 at = f"{prefix}/extensions/migrations/{index}"
                 if earlier := had.get(declared["id"]):
                     _check_unaltered(earlier, declared, at)
-                    if migrate:
-                        await self._resume(earlier)
+                    if await self._has_left_some(earlier, migrate):
+                        if migrate:
+                            self.migrating.append(earlier.route)
+                        else:
+                            self._warn(place, at, f"some stored records still lack {earlier.id!r}")
                 elif due := self._runnable(declared, at, migrate):
                     stocked = await self._has_rows(due.route)
                     if migrate or not stocked:
@@ -62,12 +65,15 @@ class Conforming:
                         self.applying.append(due)
                         self.migrating += [due.route] * (stocked and due.route not in self.migrating)
                     else:
-                        message = f"the stored records lack {due.id!r}: ensure with migrate=true to apply it"
-                        self.warnings.setdefault(place, []).append(Issue(at, "META-MIGRATION-DUE", message))
+                        self._warn(place, at, f"the stored records lack {due.id!r}")
         for each in self.catalog.content_types():
             was, route = before.declared(each.object_type, each.id), (each.object_type, each.id)
             if set(each.unique) - set(was.unique if was else ()) and await self._has_rows(route):
                 self.checking.append(route)
+
+    def _warn(self, place: int, at: str, lack: str) -> None:
+        issue = Issue(at, "META-MIGRATION-DUE", f"{lack}: ensure with migrate=true to apply it")
+        self.warnings.setdefault(place, []).append(issue)
 
     def _runnable(self, declared: JsonObject, at: str, migrate: bool) -> Applied | None:
         fault = fault_of(declared)
@@ -78,16 +84,17 @@ class Conforming:
             raise MemorixError.of(Code.NOT_RUNNABLE, [fault.under(at)])
         return None
 
-    async def _resume(self, applied: Applied) -> None:
-        """Go over the records again, unless its last run is still at it, or has left none behind."""
+    async def _has_left_some(self, applied: Applied, migrate: bool) -> bool:
+        """Whether its last run has ended short of some records. With `migrate`, one still at it is joined."""
         run = await runs.first(self.tenant, {"_id": applied.run_id}) if applied.run_id else None
         if run is None or applied.route in self.migrating:
-            return
-        tallies = (await runs.tallies(self.tenant, [run["_id"]]))[run["_id"]]
+            return False
         if run["state"] == "running":
-            self.run_id = run["_id"]
-        elif run["state"] != "done" or any(each["counts"].get("failed") for each in tallies):
-            self.migrating += [applied.route] * await self._has_rows(applied.route)
+            self.run_id = run["_id"] if migrate else None
+            return False
+        tallies = (await runs.tallies(self.tenant, [run["_id"]]))[run["_id"]]
+        is_whole = run["state"] == "done" and not any(each["counts"].get("failed") for each in tallies)
+        return not is_whole and await self._has_rows(applied.route)
 
     async def _has_rows(self, route: Route, session: Session | None = None) -> bool:
         declared = self.catalog.declared(*route)

@@ -323,6 +323,78 @@ async def test_a_record_takes_a_unique_value_that_the_migration_takes_from_anoth
     assert [data["n"] for data in (await stored(api)).values()] == [100, 10_000, 200, 2]
 
 
+UNIQUE_N = [{"path": "data.n", "valueType": "number", "unique": True}]
+MOVE = migration(map={"data.n": {"op": "path", "path": "data.to"}})
+
+
+async def planned_and_failed(api, moves):
+    await api.ensure(shop(fields=UNIQUE_N))
+    await api.batch([record(f"{n:02}", {"n": n, "to": to}) for n, to in enumerate(moves)])
+    [impact] = (await api.ensure(shop(MOVE, fields=UNIQUE_N), dryRun=True, migrate=True))["impact"]
+    run = await migrate(api, shop(MOVE, fields=UNIQUE_N))
+    assert (impact["failing"], impact["migrating"]) == (run["counts"]["failed"], run["counts"]["updated"])
+    refused = {each["recordId"] for each in run["failures"]}
+    assert {each["recordId"] for each in impact["examples"]} == refused
+    assert refused.isdisjoint(each["recordId"] for each in impact["migrated"])
+    return [int(name) for name, _ in failures(run)]
+
+
+@pytest.mark.parametrize(
+    ("moves", "failing"),
+    [
+        ([9, 9, 1], [1, 2]),
+        ([1, 9, 9], [2]),
+        ([1, 2, 3, 3], [0, 1, 2]),
+        ([9, 2, 3, 9], [1, 2, 3]),
+        ([1, 2, 0], []),
+    ],
+)
+async def test_a_record_that_fails_keeps_its_value_from_others_and_the_plan_knows(api, moves, failing):
+    assert await planned_and_failed(api, moves) == failing
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_the_plan_names_the_records_that_random_moves_of_unique_values_fail(api, seed):
+    rng = random.Random(seed)
+    assert await planned_and_failed(api, [rng.randrange(30) for _ in range(20)])
+
+
+@pytest.mark.parametrize("edit", [{"set": {"data.m": 0}}, {"delete": True}])
+async def test_an_update_fails_a_record_that_passes_its_filter_only_unmigrated(api, edit):
+    renaming = shop(migration(map={"data.m": READ_N}, remove=["data.n"]), writer="keeper")
+    keeper = api.acting("keeper")
+    await api.ensure(shop(writer="keeper"))
+    await keeper.batch([record("had", {"n": 1}), record("lacked", {})])
+    assert failures(await migrate(api, renaming)) == [("had", "WRITER_NOT_OWNER")]
+    assert codes(await api.ensure(renaming)) == ["META-MIGRATION-DUE"]
+    request = {"find": "things/snapshots", "where": {"m": {"$exists": False}}, "maxRecords": 2, **edit}
+    run = await ended(keeper, await keeper.post("/api/data/update", request))
+    assert failures(run) == [("had", "REVISION_CONFLICT")]
+    assert run["failures"][0]["error"]["issues"] == [{"path": "/where", "code": "META-MIGRATION-DUE"}]
+    assert await stored(api) == {"had": {"n": 1}} | ({"lacked": {"m": 0}} if "set" in edit else {})
+    await migrate(keeper, renaming)
+    assert codes(await api.ensure(renaming)) == []
+
+
+async def test_an_update_can_pick_a_variant(api):
+    await api.ensure(shop())
+    await api.batch([record("a", {"kind": kind}, "things/kept") for kind in "xy"])
+    request = {"find": "things/kept", "where": {"$.variant": {"$eq": "y"}}, "maxRecords": 2, "delete": True}
+    assert (await ended(api, await api.post("/api/data/update", request)))["state"] == "done"
+    assert await stored(api, "kept") == {"a": {"kind": "x"}}
+
+
+async def test_a_migration_that_reads_a_field_without_its_root_is_refused_but_an_item_has_none(api):
+    bare = {"op": "path", "path": "n"}
+    await api.ensure(shop())
+    await api.write(record("a", {"n": [{"n": 1}]}))
+    slip = migration(map={"data.m": {"op": "coalesce", "exprs": [bare]}}, remove=["data.n"])
+    [issue] = (await api.refused("POST", ENSURE, shop(slip), migrate=True))["issues"]
+    assert issue["path"].endswith("/map/data.m/exprs/0/path") and "'data.n'" in issue["message"]
+    await migrate(api, shop(migration(map={"data.n": {"op": "array.map", "expr": READ_N, "item": bare}})))
+    assert await stored(api) == {"a": {"n": [1]}}
+
+
 async def test_the_markdown_that_an_undo_leaves_is_that_of_the_data_that_it_leaves(api):
     await api.ensure(shop())
     await api.batch([record("old", {"n": 1}), record("other", {"n": 2}, route="things/kept")])

@@ -47,8 +47,9 @@ class Updating:
                 f"{count:,} records match, and maxRecords is {request.max_records:,}. Nothing was changed."
             )
             raise MemorixError(Code.UPDATE_TOO_LARGE, message, matched=count)
-        warnings = [] if count else await explained(reading.read.tenant, plan.mentions, ["/where"])
-        return Matches(plan.sources[0].content_type, count, list(warnings))
+        # Even with matches: negated, a misspelt path passes every record.
+        warnings = await explained(reading.read.tenant, plan.mentions, ["/where"])
+        return Matches(plan.sources[0].content_type, count, warnings)
 
     async def steps(self, assignment: Assignment) -> Steps:
         """In address order. Records created since the start are left out. `maxRecords` holds throughout."""

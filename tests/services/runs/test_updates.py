@@ -46,6 +46,7 @@ async def test_a_dry_run_tells_what_the_run_does_and_changes_nothing(some):
         ({"set": {"data.n": 2**70}}, "RECORD_INVALID", "/set/data.n"),
         ({"map": {"revision": {"op": "constant", "value": 1}}}, "RECORD_INVALID", "/map/revision"),
         ({"map": {"data.n": {"op": "pth"}}}, "BAD_REQUEST", "/map/data.n/op"),
+        ({"map": {"data.m": {"expr": {"op": "path", "path": "n"}}}}, "BAD_REQUEST", "/map/data.m/expr/path"),
         ({"delete": True, "where": {"data.n": 1}}, "QUERY_INVALID", "/where/data.n"),
         ({"delete": True, "find": "nothing"}, "QUERY_INVALID", "/find"),
         ({"delete": True, "find": "Record"}, "QUERY_INVALID", "/find"),
@@ -55,6 +56,13 @@ async def test_a_dry_run_tells_what_the_run_does_and_changes_nothing(some):
 async def test_a_bad_update_is_refused_at_its_place(some, request_, code, path):
     error = await some.api.refused("POST", UPDATE, some.request() | request_)
     assert (error["code"], error["issues"][0]["path"]) == (code, path)
+
+
+async def test_a_misspelt_path_is_warned_of_even_where_it_makes_every_record_match(some):
+    await some.write({"a": 1})
+    tried = await some.update({"data.nn": {"$ne": 1}}, delete=True, dryRun=True)
+    assert (tried["matched"], [each["code"] for each in tried["warnings"]]) == (1, ["PATH_UNKNOWN"])
+    assert (await some.update({"data.n": {"$ne": 2}}, delete=True, dryRun=True))["warnings"] == []
 
 
 async def test_too_many_matches_change_nothing(some):
