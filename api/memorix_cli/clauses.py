@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from memorix_cli import output
 from memorix_cli.conditions import Declared, no_operator, read_operand, split_condition
 from memorix_cli.errors import CommandError
 from memorix_cli.files import object_argument
@@ -11,6 +12,7 @@ from memorix_cli.files import object_argument
 Part = dict[str, Any]
 _WHERE = re.compile(r"\s+where\s+")
 _UP_TO_AND = re.compile(r'((?:"(?:[^"\\]|\\.)*"|.)+?)(?:\s+and\s+|$)', re.DOTALL)
+_ANOTHER_CONDITION = re.compile(r'[^"\[{].*?\s(?:and|or)\s+[^\s=<>]+\s*[=<>]', re.IGNORECASE)
 _DIRECTED = re.compile(r"(.+):(in|out|both)")
 _OF_TEXT = ("eq", "ne", "prefix", "contains")
 
@@ -33,6 +35,9 @@ class Clauses:
         return self._compared(self.declared.steps(parts[0]), *parts[1:])
 
     def _compared(self, steps: list[str], operator: str, value: str, word: str = "$any") -> Part:
+        if _ANOTHER_CONDITION.match(value):
+            hint = "Repeat the option for `and`, and write JSON with $or for `or`."
+            output.note(f"Warning: all of {value!r} is read as one value. {hint}", "yellow")
         operand = read_operand(value, operator, self.declared.type_at([*self.arrays, *steps]))
         folded = self.ignores_case and operator in _OF_TEXT and isinstance(operand, str)
         return _nested(steps, {f"${operator}": operand} | ({"$ignoreCase": True} if folded else {}), word)

@@ -72,6 +72,8 @@ def test_the_declared_type_reads_a_condition_s_value(memorix, write):
         == ["1"]
     )
     assert "compared as text" in memorix("query", "shops", "-w", "zip>9").stderr
+    for joined, is_warned in {"zip=1 or zip=2": True, 'zip="1 or zip=2"': False, "zip=1 or 2": False}.items():
+        assert ("read as one value" in memorix("query", "shops", "-w", joined).stderr) == is_warned
     assert objects("zip=10115") == objects("n<10") == objects('{"path": ["zip"], "eq": 10115}') == [7]
     assert objects('{"not": {"path": ["zip"], "in": [10115, 1]}}') == [10]
     assert objects('{"path": ["zip"], "as": "number", "gt": 9999}') == [7, 10]
