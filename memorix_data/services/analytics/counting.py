@@ -10,9 +10,9 @@ from memorix_data.grammar.grouping import Grouping, GroupOrder, Measure
 from memorix_data.grammar.predicates import Comparison, Condition, Predicate, all_of
 from memorix_data.metadata.analytics.parts import Derived, Figure, Histogram, Part, Ref, as_text
 from memorix_data.metadata.analytics.shapes import Arithmetic
-from memorix_data.operators.measures import TALLIES, storable_number
+from memorix_data.operators.measures import TALLIES, sameness, storable_number
 from memorix_data.planning.plan import FIRST_VALID
-from memorix_data.services.analytics.inquiry import Inquiry
+from memorix_data.services.analytics.inquiry import Inquiry, time_cast_of
 
 
 async def counted(inquiry: Inquiry, parts: Sequence[Part], at: Instant) -> list[JsonObject]:
@@ -116,7 +116,15 @@ async def _grouped(inquiry: Inquiry, part: Histogram, at: Instant) -> list[list[
         unwind=(by.name,) if part.unwound else (),
         order=(GroupOrder(0, descending=False),) if by.bucket else (),
     )
-    return await inquiry.by_scope(inquiry.scoped(inquiry.query(at, grouping)))
+    plan = inquiry.scoped(inquiry.query(at, grouping))
+    scopes = await inquiry.by_scope(plan)
+    axes = [part.axis, part.split.axis] if part.split else [part.axis]
+    for place, axis in enumerate(axes, -len(axes)):
+        if axis.buckets and not axis.by.bucket and (cast := time_cast_of(plan, place)):
+            declared = {sameness(cast, each): each for each in axis.buckets}  # a time has many spellings
+            for key in (group["key"] for groups in scopes for group in groups):
+                key[place] = declared.get(sameness(cast, key[place]), key[place])
+    return scopes
 
 
 def _check_buckets(inquiry: Inquiry, part: Histogram, values: Sequence[Json]) -> None:

@@ -15,7 +15,7 @@ from memorix_data.grammar.shapes import Moment
 from memorix_data.metadata.analytics.parts import Rollup
 from memorix_data.metadata.resolution import Mention
 from memorix_data.metadata.visible import Visible
-from memorix_data.operators.casts import cast_to
+from memorix_data.operators.casts import CastName, cast_to
 from memorix_data.operators.measures import sameness
 from memorix_data.operators.table import identity
 from memorix_data.planning.order import value_key
@@ -74,7 +74,9 @@ class Inquiry:
                 raise invalid(f"{declared_at}/abstractType", error.issues[0].message) from None
             raise
         self._mentions |= dict.fromkeys(plan.mentions)
-        return replace(plan, mentions=())  # `warnings` reads one sample for all the queries
+        for each in plan.warnings:
+            self.warn(each.path, each.code, each.message)
+        return replace(plan, mentions=(), warnings=())  # `warnings` reads one sample for all the queries
 
     def query(self, at: Instant, grouping: Grouping | None = None) -> Query:
         """Of the rollup's records."""
@@ -114,7 +116,7 @@ class Inquiry:
         answer = await self.answer(plan)
         groups = answer["groups"]
         for index, key in enumerate(plan.grouping.keys):
-            cast = next(filter(None, (time_cast(_key_term(each, index)) for each in plan.sources)), None)
+            cast = time_cast_of(plan, index)
             for group in groups if cast and not (as_stored and index) else ():
                 same = key.name.path, sameness(cast, group["key"][index])
                 group["key"][index] = self._spellings.setdefault(same, group["key"][index])
@@ -162,6 +164,11 @@ class Inquiry:
     async def warnings(self) -> list[Issue]:
         tenant = self.reading(self.now).read.tenant
         return [*self._warnings.values(), *await explained(tenant, self._mentions, self.fruitless)]
+
+
+def time_cast_of(plan: Plan, index: int) -> CastName | None:
+    """That of a plan's group key, if it is a time."""
+    return next(filter(None, (time_cast(_key_term(each, index)) for each in plan.sources)), None)
 
 
 def _key_term(source: Source, index: int) -> Term:

@@ -10,7 +10,7 @@ from memorix_data.grammar.grouping import GroupBy, Grouping, GroupOrder
 from memorix_data.grammar.query import Query
 from memorix_data.metadata.analytics.parts import CountOf, Leaders
 from memorix_data.planning.plan import Plan
-from memorix_data.rules.discovery import found_values
+from memorix_data.rules.payload_keys import as_id
 from memorix_data.services.analytics.inquiry import Inquiry
 from memorix_data.services.search.groups import MOST_GROUPS
 
@@ -74,7 +74,9 @@ async def _naming(inquiry: Inquiry, counted: CountOf, at: str) -> _Naming:
         inquiry.fruitless.add(at)
     naming: _Naming = defaultdict(dict)
     for place, group in enumerate(groups):
-        for name in found_values({"value": group["key"][0]}, ("value",)):
+        # A group holds both 42 and 42.0, and shows either.
+        held = key if isinstance(key := group["key"][0], list) else [key]
+        for name in filter(None, map(as_id, held)):
             naming[name][place] = group["count"]
     return naming
 

@@ -118,6 +118,27 @@ async def test_a_leader_s_time_is_spelt_as_its_own_record_does(api):
     assert [each["value"] for each in leaders] == ["2025-01-01T02:00:00+02:00", "2025-01-01T00:00:00Z"]
 
 
+async def test_a_bucket_counts_a_time_in_any_spelling(api):
+    split = {"key": "by", "property": "due", "buckets": ["2024-12-31T19:00:00-05:00"]}
+    groups = [{"key": "due", "property": "due", "buckets": ["2025-01-01T01:00:00+01:00"], "split": split}]
+    path, _ = await declare(api, groups=groups, scope={"property": "team"})
+    assert (await api.get(path, scope="red"))["items"][0]["values"] == {
+        "due": {"2025-01-01T01:00:00+01:00": 2},
+        "by": {"2025-01-01T01:00:00+01:00": {"2024-12-31T19:00:00-05:00": 2}},
+    }
+
+
+async def test_a_whole_decimal_names_a_leader_as_its_integer_does(api):
+    naming = [thing(f"of-{n}", {"of": each}) for n, each in enumerate([42.0, 42, 7, 7.0, [7.0], 7.5])]
+    added = [*naming, thing("42"), thing("7")]
+    await api.batch(added)
+    leaders = [{"key": "most", "limit": 2, "countOf": {"abstractType": "things", "property": "of"}}]
+    found = (await api.get((await declare(api, leaders=leaders))[0]))["items"][0]["values"]["most"]
+    assert [(each["recordId"], each["value"]) for each in found] == [("s/k/7", 3), ("s/k/42", 2)]
+    for each in added:
+        await api.delete(each, purge=True)
+
+
 async def test_two_scopes_with_one_target_fail_and_write_nothing(api):
     added = [thing("d", {"desk": 7}), thing("e", {"desk": "7"}), record("7", route="teams/snapshots")]
     await api.batch(added)
