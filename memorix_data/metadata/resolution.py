@@ -178,8 +178,12 @@ class Resolver:
 
     def _leaf(self, leaf: Leaf) -> Predicate:
         match leaf:
-            case Condition():
-                return self._comparisons(leaf)
+            case Condition(name, operator, operand, at):
+                compared = self._comparisons(leaf)
+                if operator.startswith("contains") and self._holds_times_like(name, operand):
+                    element = Condition(Name((), at, rooted=True), "eq", operand, at)
+                    return AnyOf((compared, self._leaf(AnyElement(name, element))))
+                return compared
             case AnyElement(name, part):
                 array = self._term(name).path
                 self.mention(name, Term(array), frozenset({"array"}), name.at)
@@ -191,6 +195,10 @@ class Resolver:
                 return leaf
             case _:
                 assert_never(leaf)
+
+    def _holds_times_like(self, name: Name, operand: Json) -> bool:
+        is_time = cast_to("datetime", operand) is not MISSING
+        return is_time and self._declared_type(name) in ("datetime[]", "date[]")
 
     def _comparisons(self, leaf: Condition) -> Predicate:
         term = self._term(leaf.name)

@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
-from memorix_data.errors import Code, MemorixError
+from memorix_data.errors import Code, Issue, MemorixError
 from memorix_data.format.paths import path_text
 from memorix_data.format.shapes import suggestion
 from memorix_data.grammar.evaluation import matcher
@@ -37,6 +37,7 @@ from memorix_data.planning.plan import (
     Source,
     Step,
     far_sides,
+    opposite,
 )
 
 T = TypeVar("T")
@@ -104,6 +105,8 @@ def _for_some(resolvers: Sequence[Resolver], plan: Callable[[Resolver], T]) -> l
 class _Planner:
     visible: Visible
     mentions: list[Mention] = field(default_factory=list)
+    dead_ends: dict[str, Issue | None] = field(default_factory=dict)
+    """For each relationship that is followed, a warning if it cannot start at any of the records."""
     sources_planned: int = 0
 
     def plan(self, resolvers: Sequence[Resolver], query: Query) -> Plan:
@@ -124,7 +127,7 @@ class _Planner:
             search=query.search,
             trace=query.trace,
             mentions=tuple(self.mentions),
-            warnings=query.warnings,
+            warnings=(*query.warnings, *filter(None, self.dead_ends.values())),
         )
 
     def route(self, object_type: str, content_type: str | None, at: str) -> ContentType:
@@ -204,6 +207,8 @@ class _Planner:
             except MemorixError as error:
                 raise invalid(way.at, error.message) from None
             ends = {side: self._end(along, side) for side in far_sides(along, way.direction)}
+            if start and (way.at not in self.dead_ends or self.dead_ends[way.at]):
+                self.dead_ends[way.at] = _dead_end(start, along, way)
         elif way.holder:
             along = self._inward(start, way, self.route(*way.holder, way.at))
             ends = {"from": [Resolver(each.holder) for each in along]} if along else {}
@@ -231,7 +236,7 @@ class _Planner:
     def _outward(self, resolver: Resolver, way: Way) -> Reference | None:
         """The field of the records' own content type, or else of another of their subject's."""
         assert way.field is not None
-        route, path = resolver.content_type, resolver.term(way.field).path
+        route, path = resolver.content_type, replace(resolver, mentions=[]).term(way.field).path
         siblings = self.visible.only(self.visible.object_type(route.object_type).content_types).values()
         seen = self.visible.only(self.visible.catalog.object_types)
         references = [
@@ -241,7 +246,11 @@ class _Planner:
             if each.refers_to in seen and each.refers_to
         ]
         found = next((each for each in references if each.path == path), None)
-        if found is None and resolver.typed:
+        if found:
+            self.mentions.append(
+                Mention(found.holder, way.field, Term(path), is_declared=True, at=way.field.at)
+            )
+        elif resolver.typed:
             hint = suggestion(path_text(path), {path_text(each.path) for each in references})
             raise invalid(way.field.at, f"{route.object_type} declares no such field with refersTo{hint}")
         return found
@@ -254,6 +263,18 @@ class _Planner:
         if any(each.typed for each in start):
             raise invalid(way.at, f"this field refers to {reference.target}, and not to these records")
         return ()
+
+
+def _dead_end(start: Sequence[Resolver], along: Relationship, way: Way) -> Issue | None:
+    held = {each.content_type.object_type for each in start}
+    sides = [side for side, admitted in along.ends.items() if not held.isdisjoint(admitted)]
+    if any(opposite(side) in far_sides(along, way.direction) for side in sides):
+        return None
+    cause = f"these records are at neither end of {along.id}"
+    if sides:
+        other = "in" if sides == ["to"] else "out"
+        cause = f"these records are only at the '{sides[0]}' end of {along.id}; use the direction '{other}'"
+    return Issue(way.at, "TYPE_MISMATCH", cause)
 
 
 def _by_object_type(sources: Iterable[Source]) -> dict[str, Source]:

@@ -49,7 +49,7 @@ class Updating:
             raise MemorixError(Code.UPDATE_TOO_LARGE, message, matched=count)
         # Even with matches: negated, a misspelt path passes every record.
         warnings = await explained(reading.read.tenant, plan.mentions, ["/where"])
-        return Matches(plan.sources[0].content_type, count, warnings)
+        return Matches(plan.sources[0].content_type, count, [*plan.warnings, *warnings])
 
     async def steps(self, assignment: Assignment) -> Steps:
         """In address order. Records created since the start are left out. `maxRecords` holds throughout."""

@@ -61,8 +61,8 @@ class Expander:
         records = [walk.records[address].record for address in sorted(walk.records)]
         if records:
             self.fruitless += unselected(entry.step.sources, records, entry.at)
-        elif walk.passing:
-            self.fruitless.append(f"{entry.at}/where")
+        elif start:
+            self.fruitless.append(f"{entry.at}/where" if walk.passing else f"{entry.at}/field")
         group = {
             "type": entry.name,
             "direction": entry.direction,

@@ -378,3 +378,15 @@ async def test_paths_lists_what_live_records_hold_and_nothing_private(api):
     assert items["data.empty"] == {"types": [], "share": 0, "declared": True, "examples": []}
     notes = str(await api.acting("author").get("/api/data/paths", objectType="things", contentType="notes"))
     assert "data.kind" in notes and "secret" not in notes and "mine" not in notes
+
+
+async def test_an_array_of_times_contains_one_in_any_spelling_and_a_field_in_an_array_is_not_followed(api):
+    fields = [field("ats", "datetime[]"), field("days", "date[]")]
+    fields.append(field("lines.team") | {"refersTo": {"objectType": "teams"}})
+    await api.ensure(pack(object_type("trips", fields=fields), agent="travel"))
+    trip = {"ats": ["2025-03-01T02:00:00+02:00", "soon"], "days": ["2025-03-01T10:00:00Z"]}
+    await store(api, "trips/snapshots", a=trip | {"lines": [{"team": "red"}]}, b={"ats": [], "days": []})
+    for path, held in [("ats", "2025-03-01T00:00:00Z"), ("ats", "soon"), ("days", "2025-03-01")]:
+        assert await found(api, "trips", where={path: {"$contains": held}}) == ["a"]
+    [warning] = (await ask(api, "trips", expand=[{"field": "lines.team"}]))["warnings"]
+    assert (warning["path"], warning["code"]) == ("/expand/0/field", "PATH_UNKNOWN")

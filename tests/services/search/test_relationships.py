@@ -223,3 +223,23 @@ async def test_a_walk_is_refused_at_a_moment_whose_edges_were_pruned(api):
     error = await api.refused("POST", "/v1/query", {"find": "sites", "expand": ["FEEDS"], "atTxTime": then})
     assert error["code"] == "HISTORY_PRUNED"
     assert await reached(api, "up", "FACES", "sites", atTxTime=then) == []
+
+
+@pytest.mark.parametrize(
+    ("find", "way", "hint"),
+    [
+        ("teams", {"type": "OWNED_BY"}, "direction 'in'"),
+        ("things", {"type": "OWNED_BY", "direction": "in"}, "direction 'out'"),
+        ("teams", {"type": "NEAR"}, "neither end"),
+        ("teams", {"type": "OWNED_BY", "direction": "both"}, None),
+        ("Entity", {"type": "OWNED_BY"}, None),
+    ],
+)
+async def test_a_way_that_cannot_start_at_any_of_the_records_is_warned_of(api, find, way, hint):
+    where = {"$not": {"$related": way}}
+    replies = [await ask(api, find, where=where), await ask(api, find, expand=[way])]
+    if find.islower():
+        update = {"find": find, "where": where, "delete": True, "maxRecords": 10**5, "dryRun": True}
+        replies.append(await api.post("/api/data/update", update))
+    for reply in replies:
+        assert [hint in each["message"] for each in reply["warnings"]] == ([True] if hint else [])
