@@ -206,6 +206,10 @@ class Orders:
                 {"where": {"at": {"$gte": day["$gte"]}}, "sort": [{"path": "at"}]}, numbers[middle:]
             ),
             "`$any` equality": self.page({"where": {"tags": {"$any": {"$eq": "kind-7"}}}}, numbers[7::20]),
+            "All 50 that a filter finds by its index, sorted by a `datetime`": self.page(
+                {"where": {"recordId": {"$gte": f"s/n/{self.size - 50:07}"}}, "sort": [{"path": "at"}]},
+                numbers[-50:],
+            ),
         }
         for order, ordered in (("asc", numbers), ("desc", numbers[::-1])):
             query = {"sort": [{"path": "at", "order": order}]}

@@ -82,9 +82,11 @@ async def _timeless(read: Read, source: Source) -> Pipeline:
     has_arrays, _ = await _probe(read, source)
     if has_arrays:
         return stages
-    # A text that is no time may lie anywhere in the index. Asked for alone, it is sought in the keys alone.
+    # A text that is no time may lie anywhere in the index. Asked for alone, it is sought in the keys alone,
+    # or among the rows that another index gives for the filter.
     malformed = {field: {"$regex": rf"\A(?!{whole(TIME_PATTERN)})"}}
-    found = await read.whole(read.tenant.rows(source.content_type), [{"$match": malformed}, {"$limit": 1}])
+    probe = [{"$match": malformed}, *stages, {"$limit": 1}, {"$project": {"_id": 1}}]
+    found = await read.whole(read.tenant.rows(source.content_type), probe)
     others = (None, _OBJECT, {"$gte": _LEAST[Rank.NUMBER]}, {"$gte": _LEAST[Rank.BOOLEAN]})
     return [{"$match": some(*({field: each} for each in others), *([malformed] if found else []))}, *stages]
 

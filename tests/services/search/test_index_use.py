@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from memorix_data.storage.writing.provision import field_index_name
 from tests.service import content_type, object_type, pack
 from tests.services.search.asking import ask, field, found, names, pages_of, store
 
@@ -50,9 +51,15 @@ async def test_a_sort_by_time_reads_about_a_page_from_the_first_to_the_last(api,
     assert max(page["stats"]["rowsScanned"] for page in pages) <= 60
 
 
+async def test_a_sort_by_time_does_not_search_its_whole_index_where_the_filter_has_one(api):
+    reply = await ask(api, where={"tags": {"$any": {"$eq": "t7"}}}, sort=[{"path": "at"}], trace=True)
+    assert reply["stats"]["indexes"] == [field_index_name(("data", "tags"))]
+
+
 async def test_texts_and_arrays_that_are_no_times_come_last(api):
     await store(api, "odd/snapshots", a={"at": "2025-01-02T25:00:00Z"}, b={"at": noon(3)}, c={"at": noon(0)})
     query = {"sort": [{"path": "at"}], "limit": 1}
     assert await found(api, "odd", **query) == list("cba")
+    assert await found(api, "odd", **query, where={"recordId": {"$ne": "s/k/b"}}) == list("ca")
     await store(api, "odd/snapshots", d={"at": [noon(1)]})
     assert await found(api, "odd", **query) == list("cbad")
