@@ -15,7 +15,7 @@ from memorix_data.mapping import compile_mapping, paths_read, validate_mapping
 from memorix_data.metadata.catalog import ContentType, Field, Migration
 from memorix_data.metadata.claims import WORDING
 from memorix_data.metadata.fields import FIXED_ROOTS, reaches_private
-from memorix_data.metadata.resolution import Resolver
+from memorix_data.metadata.resolution import TIMES, Resolver
 
 UNDECLARED = "no pack declares its content type"
 _RULES = ("objectType", "contentType", "where", "map", "remove")
@@ -29,7 +29,7 @@ class Applied:
     id: str
     body: JsonObject
     times: dict[str, str]
-    """The types of the route's `date` and `datetime` fields then, so that `where` keeps its meaning."""
+    """The types of the route's fields that held times then, so that `where` keeps its meaning."""
     since: Instant
     """Content written before this lacks it."""
     run_id: str | None = None
@@ -61,7 +61,7 @@ def times_of(route: ContentType) -> dict[str, str]:
     return {
         path_text(each.path): each.value_type
         for each in route.fields
-        if each.value_type in ("date", "datetime")
+        if each.value_type.removesuffix("[]") in TIMES
     }
 
 

@@ -197,7 +197,7 @@ class Resolver:
                 assert_never(leaf)
 
     def _holds_times_like(self, name: Name, operand: Json) -> bool:
-        is_time = cast_to("datetime", operand) is not MISSING
+        is_time = cast_to("datetime", _padded(operand)) is not MISSING
         return is_time and self._declared_type(name) in ("datetime[]", "date[]")
 
     def _comparisons(self, leaf: Condition) -> Predicate:

@@ -82,7 +82,8 @@ class Holders:
 
     A value is known only once its command has decided. So one that has not been looked up passes for now,
     and is `asked`; if a holder turns up, storage has the round decided again. Likewise, a row that is
-    `yielding` is trusted to give its values up within the round, so that a run can swap two.
+    `yielding` is trusted to give its values up within the round, so that a run can swap two, but for
+    those that an earlier try found `kept`.
     """
 
     def __init__(
@@ -90,11 +91,13 @@ class Holders:
         slots: Mapping[Address, _Slot],
         outside: Mapping[UniqueValue, list[Address]],
         yielding: Container[Address],
+        kept: Container[tuple[Address, UniqueValue]],
     ) -> None:
         self.asked: set[UniqueValue] = set()
         self._slots = slots
         self._outside = outside
         self._yielding = yielding
+        self._kept = kept
         self._takers: defaultdict[Address, list[tuple[UniqueValue, Address]]] = defaultdict(list)
         """By yielding row: each value of its that another row took, and which row."""
         self._inside: defaultdict[UniqueValue, list[Address]] = defaultdict(list)
@@ -108,37 +111,44 @@ class Holders:
             self._index(route)
         values = values_in(route, address, row)
         self.asked.update(each for each in values if each not in self._outside)
+        taken = self._takers.get(address, ())  # if it keeps such a value, the next try refuses the taker
         for value in values:
-            inside = (each for each in self._among(value) if each == address or not self._may_yield(each))
+            inside = (
+                each
+                for each in self._among(value)
+                if each == address or not ((value, each) in taken or self._may_yield(each, value))
+            )
             holder = min((*self._outside.get(value, ()), *inside), default=address)
             if holder != address:
                 raise conflict(value, holder)
         for value in values:
             for each in self._inside[value]:
-                if each != address and each in self._yielding:
+                if each != address and (value, each) not in taken and self._is_trusted(each, value):
                     self._takers[each].append((value, address))
             if address not in self._inside[value]:
                 self._inside[value].append(address)
         self._admitted.add(address)
 
-    def _may_yield(self, address: Address) -> bool:
-        return address in self._yielding and address not in self._admitted
+    def _may_yield(self, address: Address, value: UniqueValue) -> bool:
+        return address not in self._admitted and self._is_trusted(address, value)
 
-    def stuck(self) -> set[Address]:
-        """The yielding rows that kept a value which another took, and all that then have to keep theirs."""
-        kept = [
-            (row, taker)
+    def _is_trusted(self, address: Address, value: UniqueValue) -> bool:
+        return address in self._yielding and (address, value) not in self._kept
+
+    def stuck(self) -> set[tuple[Address, UniqueValue]]:
+        """The values that yielding rows kept though another took them, and all that then have to be kept."""
+        found = [
+            (row, value, taker)
             for row, taken in self._takers.items()
             for value, taker in taken
             if self._holds(row, value)
         ]
         refused: set[Address] = set()
-        found = [taker for _, taker in kept]
-        while found:
-            if (row := found.pop()) not in refused:
-                refused.add(row)
-                found += (taker for _, taker in self._takers.get(row, ()))
-        return refused.union(row for row, _ in kept)
+        for _, _, taker in found:
+            if taker not in refused:
+                refused.add(taker)
+                found += ((taker, *each) for each in self._takers.get(taker, ()))
+        return {(row, value) for row, value, _ in found}
 
     def _among(self, value: UniqueValue) -> Iterator[Address]:
         return (each for each in self._inside.get(value, ()) if self._holds(each, value))

@@ -100,7 +100,7 @@ class Update(RowCommand):
             if not edit.deletes:
                 raise
         if current is not row and not self._passes(current):
-            cause = "the record passes the filter only until it has the migrations that it lacks"
+            cause = "the record stops passing once it has the migrations that it lacks: name its recordId"
             raise MemorixError.of(Code.REVISION_CONFLICT, [Issue("/where", "META-MIGRATION-DUE", cause)])
         if edit.deletes:
             change: Patch | Delete = Delete(route, self.address, author)

@@ -57,7 +57,7 @@ class Conforming:
                         if migrate:
                             self.migrating.append(earlier.route)
                         else:
-                            self._warn(place, at, f"some stored records still lack {earlier.id!r}")
+                            self._warn(place, at, f"the last run of {earlier.id!r} left some records out")
                 elif due := self._runnable(declared, at, migrate):
                     stocked = await self._has_rows(due.route)
                     if migrate or not stocked:

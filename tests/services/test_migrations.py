@@ -359,6 +359,32 @@ async def test_the_plan_names_the_records_that_random_moves_of_unique_values_fai
     assert await planned_and_failed(api, [rng.randrange(30) for _ in range(20)])
 
 
+async def test_a_record_that_keeps_one_unique_value_from_another_can_still_swap_a_second(api):
+    fields = [*UNIQUE_N, {"path": "data.k", "valueType": "number", "unique": True}]
+    moves = migration(map=MOVE["map"] | {"data.k": {"op": "path", "path": "data.tk"}})
+    await api.ensure(shop(fields=fields))
+    targets = enumerate([(0, 1), (2, 1), (1, 2)])
+    await api.batch([record(str(n), {"n": n, "k": n, "to": to, "tk": tk}) for n, (to, tk) in targets])
+    assert failures(await migrate(api, shop(moves, fields=fields))) == [("0", "UNIQUE_CONFLICT")]
+    assert [(each["n"], each["k"]) for each in (await stored(api)).values()] == [(0, 0), (2, 1), (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("value_type", "holds"),
+    [
+        ("datetime[]", {"$contains": "2025-01-01T00:00:00Z"}),
+        ("datetime[]", {"$any": {"$eq": "2025-01-01T00:00:00Z"}}),
+        ("date[]", {"$contains": "2025-1-1"}),
+    ],
+)
+async def test_a_migration_s_filter_reads_an_array_of_times_as_a_query_does(api, value_type, holds):
+    fields, kept = [{"path": "data.ats", "valueType": value_type}], {"ats": ["2025-01-01T02:00:00+02:00"]}
+    await api.ensure(shop(fields=fields))
+    await api.batch([record("a", kept), record("b", {"ats": ["2026-01-01T00:00:00Z"]})])
+    await migrate(api, shop(migration(where={"$not": {"ats": holds}}, remove=["data.ats"]), fields=fields))
+    assert await stored(api) == {"a": kept, "b": {}}
+
+
 @pytest.mark.parametrize("edit", [{"set": {"data.m": 0}}, {"delete": True}])
 async def test_an_update_fails_a_record_that_passes_its_filter_only_unmigrated(api, edit):
     renaming = shop(migration(map={"data.m": READ_N}, remove=["data.n"]), writer="keeper")

@@ -122,6 +122,9 @@ async def _grouped(inquiry: Inquiry, part: Histogram, at: Instant) -> list[list[
     for place, axis in enumerate(axes, -len(axes)):
         if axis.buckets and not axis.by.bucket and (cast := time_cast_of(plan, place)):
             declared = {sameness(cast, each): each for each in axis.buckets}  # a time has many spellings
+            for each in sorted(set(axis.buckets) - set(declared.values())):
+                message = f"the bucket {each[:100]!r} stays empty, since a later one is the same time"
+                inquiry.warn(part.at, "BUCKET_UNKNOWN", message)
             for key in (group["key"] for groups in scopes for group in groups):
                 key[place] = declared.get(sameness(cast, key[place]), key[place])
     return scopes

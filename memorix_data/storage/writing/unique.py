@@ -42,12 +42,12 @@ class UniqueGuard:
         self._end = EndState() if atomic else None
         self._outside: dict[UniqueValue, list[Address]] = {}
         """The holders that are not among the current round's rows."""
-        self._stuck: set[Address] = set()
+        self._stuck: set[tuple[Address, UniqueValue]] = set()
 
     def watch(self, commands: Sequence[Command], state: State) -> State:
         if self._end is None:
-            yielding = {each.address for each in commands if isinstance(each, Revert | Migrate)} - self._stuck
-            state.holders = Holders(state.slots, self._outside, yielding)
+            yielding = {each.address for each in commands if isinstance(each, Revert | Migrate)}
+            state.holders = Holders(state.slots, self._outside, yielding, self._stuck)
         return state
 
     async def overlooked(self, state: State) -> bool:

@@ -128,6 +128,12 @@ async def test_a_bucket_counts_a_time_in_any_spelling(api):
     }
 
 
+async def test_a_second_spelling_of_a_bucket_s_time_is_warned_of(api):
+    buckets = ["2025-01-01T01:00:00+01:00", "2025-01-01T00:00:00Z"]
+    path, _ = await declare(api, groups=[{"key": "due", "property": "due", "buckets": buckets}])
+    assert any(buckets[0] in each["message"] for each in (await api.get(path))["warnings"])
+
+
 async def test_a_whole_decimal_names_a_leader_as_its_integer_does(api):
     naming = [thing(f"of-{n}", {"of": each}) for n, each in enumerate([42.0, 42, 7, 7.0, [7.0], 7.5])]
     added = [*naming, thing("42"), thing("7")]
