@@ -189,6 +189,10 @@ class Validation:
         return not self.issues
 
 
+def is_root(name: str) -> bool:
+    return name in ROOTS or is_association(name)
+
+
 def is_association(root: str) -> bool:
     return _ASSOCIATED.fullmatch(root) is not None
 
@@ -299,7 +303,7 @@ def _optional_root_issues(record: JsonObject, profile: Profile) -> Iterator[Issu
 def unknown_roots(roots: Iterable[str], profile: Profile) -> Iterator[Issue]:
     """A fault for each that a record cannot have. It may be a misspelt option of the write that sent it."""
     for root in roots:
-        if not (root in ROOTS or root in profile.extra_roots or is_association(root)):
+        if not (is_root(root) or root in profile.extra_roots):
             if root in _WRITE_OPTIONS:
                 hint = "; this is an option of a request, and no part of a record"
             else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from memorix_data.errors import Code, MemorixError
-from memorix_data.format.envelope import ROOTS, is_association
+from memorix_data.format.envelope import ROOTS, is_root
 from memorix_data.format.limits import MIB, Limit
 from memorix_data.format.paths import Path, parse_path
 from memorix_data.format.shapes import suggestion
@@ -39,13 +39,12 @@ def parse_name(text: str, at: str) -> Name:
     if text == "@datasource":
         return Name(_DATASOURCE, at, rooted=True)
     path = checked_path(parse_path(text.removeprefix("$.")), at)
-    is_root = path[0] in ROOTS or is_association(path[0])
     if text.startswith("$."):
-        if not (is_root or path == VARIANT):
+        if not (is_root(path[0]) or path == VARIANT):
             hint = suggestion(path[0], [*ROOTS, *VARIANT]) or "; a field is under $.data"
             raise invalid(at, f"an envelope has no root {path[0][:100]!r}{hint}")
         return Name(path, at, rooted=True)
-    return Name(path, at, rooted=text == "recordId" or (is_root and len(path) > 1))
+    return Name(path, at, rooted=text == "recordId" or (is_root(path[0]) and len(path) > 1))
 
 
 def checked_path(path: Path, at: str) -> Path:

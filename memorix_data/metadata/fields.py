@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from memorix_data.format.envelope import ROOTS, is_association
+from memorix_data.format.envelope import is_root
 from memorix_data.format.paths import Path, parse_path
 from memorix_data.metadata.catalog import Field
 
@@ -16,7 +16,7 @@ _LONGEST_INDEX_PATH = 256
 def binding_path(text: str) -> Path:
     """From the record's root. A path that starts with no envelope root is inside `data`."""
     path = parse_path(text)
-    return path if path[0] in ROOTS or is_association(path[0]) else ("data", *path)
+    return path if is_root(path[0]) else ("data", *path)
 
 
 def field_path(text: str) -> Path:

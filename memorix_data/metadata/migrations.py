@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memorix_data.errors import Issue, MemorixError, pointer
-from memorix_data.format.envelope import ROOTS, is_association
+from memorix_data.format.envelope import is_root
 from memorix_data.format.paths import Path, parse_path, path_text
 from memorix_data.format.shapes import suggestion
 from memorix_data.format.times import Instant
@@ -103,7 +103,7 @@ def misread_roots(entries: JsonObject) -> Iterator[tuple[str, str]]:
 
 
 def _root_fault(path: Path) -> str | None:
-    if path[0] in ROOTS or is_association(path[0]):
+    if is_root(path[0]):
         return None
     return f"a record has no such root; did you mean 'data.{path_text(path)[:100]}'?"
 

@@ -5,6 +5,7 @@ lacks it exactly if it was written before then. So every new revision of a row h
 """
 
 from memorix_data.errors import Code, Issue, MemorixError, pointer
+from memorix_data.format.address import Address
 from memorix_data.format.paths import BlockedPathError, field_at, with_values, without_values
 from memorix_data.format.times import parse_instant, timestamp
 from memorix_data.format.values import JsonObject, same
@@ -29,9 +30,10 @@ def migrated(content_type: ContentType, row: JsonObject) -> JsonObject:
         return row
     # A filter reads the variant from the row's key, which a kept body does not have.
     variant = field_at(row, content_type.discriminator.path) if content_type.discriminator else ""
-    key = f"{row['recordId']}\0{variant if isinstance(variant, str) else content_type.default_variant}"
+    variant = variant if isinstance(variant, str) else content_type.default_variant
+    address = Address(content_type.object_type, content_type.id, row["recordId"], variant)
     for migration in due:
-        result = _applied(migration, result, key)
+        result = _applied(migration, result, address)
     if result is row or same(result, row):
         return row
     return dated(result, timestamp(due[-1].since))
@@ -49,9 +51,9 @@ def is_outdated(content_type: ContentType, row: JsonObject) -> bool:
         return True
 
 
-def _applied(migration: Migration, row: JsonObject, key: str) -> JsonObject:
+def _applied(migration: Migration, row: JsonObject, address: Address) -> JsonObject:
     record = public(row)
-    if not migration.passes(record | {"_id": key}):
+    if not migration.passes(address.keyed(record)):
         return row
     try:
         found = migration.mapping.execute(record)

@@ -53,11 +53,11 @@ class Conforming:
                 at = f"{prefix}/extensions/migrations/{index}"
                 if earlier := had.get(declared["id"]):
                     _check_unaltered(earlier, declared, at)
-                    if await self._has_left_some(earlier, migrate):
-                        if migrate:
-                            self.migrating.append(earlier.route)
-                        else:
-                            self._warn(place, at, f"the last run of {earlier.id!r} left some records out")
+                    run = await self._last_run(earlier)
+                    if migrate:
+                        await self._resume(run, earlier.route)
+                    elif await self._has_left_some(run, earlier.route):
+                        self._warn(place, at, f"the last run of {earlier.id!r} left some records out")
                 elif due := self._runnable(declared, at, migrate):
                     stocked = await self._has_rows(due.route)
                     if migrate or not stocked:
@@ -84,17 +84,25 @@ class Conforming:
             raise MemorixError.of(Code.NOT_RUNNABLE, [fault.under(at)])
         return None
 
-    async def _has_left_some(self, applied: Applied, migrate: bool) -> bool:
-        """Whether its last run has ended short of some records. With `migrate`, one still at it is joined."""
-        run = await runs.first(self.tenant, {"_id": applied.run_id}) if applied.run_id else None
-        if run is None or applied.route in self.migrating:
-            return False
-        if run["state"] == "running":
-            self.run_id = run["_id"] if migrate else None
+    async def _last_run(self, applied: Applied) -> JsonObject | None:
+        """None too if this ensure goes over its records anyway."""
+        if not applied.run_id or applied.route in self.migrating:
+            return None
+        return await runs.first(self.tenant, {"_id": applied.run_id})
+
+    async def _resume(self, run: JsonObject | None, route: Route) -> None:
+        """Join a run that is still at it, or go over the records again if it has left some behind."""
+        if run and run["state"] == "running":
+            self.run_id = run["_id"]
+        elif await self._has_left_some(run, route):
+            self.migrating.append(route)
+
+    async def _has_left_some(self, run: JsonObject | None, route: Route) -> bool:
+        if run is None or run["state"] == "running":
             return False
         tallies = (await runs.tallies(self.tenant, [run["_id"]]))[run["_id"]]
         is_whole = run["state"] == "done" and not any(each["counts"].get("failed") for each in tallies)
-        return not is_whole and await self._has_rows(applied.route)
+        return not is_whole and await self._has_rows(route)
 
     async def _has_rows(self, route: Route, session: Session | None = None) -> bool:
         declared = self.catalog.declared(*route)

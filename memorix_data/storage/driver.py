@@ -47,7 +47,7 @@ APPLICATION = "memorix-data"
 SYSTEM_DATABASE = "memorix-system"
 
 _WHOLE_BATCH = 100_000
-_BATCH_ROWS = 1000
+_BATCH_ROWS = 1000  # a run cuts each batch into steps, so a multiple of theirs leaves no small one
 _RAW_BATCH_ROWS = 4096
 _BATCH_BYTES = 2 * LARGE_BYTES
 
